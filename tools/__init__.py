@@ -1,1 +1,1 @@
-"""What `course.py` runs to publish the course: the site, slides, the student archive and launch links."""
+"""What `course.py` runs: the installer, and the tools with which the course is published and taught."""
