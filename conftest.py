@@ -1,5 +1,6 @@
 """Under nbval, end each lesson with a cell that drives its widgets."""
 
+import os
 from collections import defaultdict
 
 import nbformat
@@ -7,11 +8,18 @@ import pytest
 from lesson_files import widget_cell
 from nbval.plugin import IPyNbCell
 
+from tools.environment import NO_TELEMETRY
+from tools.lessons import START
+
+os.environ.update(NO_TELEMETRY)
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
     last_cells = {item.parent: item for item in items if isinstance(item, IPyNbCell)}
     for notebook, last in last_cells.items():
+        if notebook.path.stem == START.stem:
+            continue
         driver = IPyNbCell.from_parent(
             notebook,
             name="Widgets",

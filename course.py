@@ -14,6 +14,7 @@ Further arguments go to the command; try --help after it.
 # This file and tools/platforms.py are all that an unsupported Python gets to read, so they use no new syntax.
 from __future__ import annotations
 
+import os
 import sys
 from pathlib import Path
 
@@ -23,6 +24,14 @@ ROOT = Path(__file__).resolve().parent
 TOOLS = {"book": "site", "slides": "slides", "mark": "marking", "sync": "pairs", "link": "links"}
 FOR_STUDENTS = {"lab", "neuromancer", "onnx", "cluster"}
 FOR_AUTHORS = FOR_STUDENTS | {"teaching", "book", "test"}
+
+
+def lab(root: Path, options: list[str]) -> tuple[list[str], dict[str, str]]:
+    """The arguments and the environment variables with which JupyterLab opens on "Start here"."""
+    if not any("default_url" in option for option in options):
+        options = ["--LabApp.default_url=/lab/tree/notebooks/00_start_here.ipynb", *options]
+    settings = filter(None, [str(root / ".jupyter"), os.getenv("JUPYTER_CONFIG_PATH")])
+    return ["jupyterlab", *options], {"JUPYTER_CONFIG_PATH": os.pathsep.join(settings)}
 
 
 def main(arguments: list[str]) -> None:
@@ -41,16 +50,16 @@ def main(arguments: list[str]) -> None:
     environment = Environment(ROOT)
     environment.install(FOR_STUDENTS if command == "lab" else FOR_AUTHORS)
     if command == "lab":
-        start = "--LabApp.default_url=/lab/tree/notebooks/00_start_here.ipynb"
-        given = any("default_url" in option for option in options)
-        settings = str(ROOT / ".jupyter")
-        environment.run("jupyterlab", *([] if given else [start]), *options, JUPYTER_CONFIG_PATH=settings)
+        arguments, variables = lab(ROOT, options)
+        environment.run(*arguments, folder=ROOT, **variables)
     elif command == "test":
         environment.run("ruff", "check")
         environment.run("ruff", "format", "--check")
         environment.run("mypy")
         workers = ["--numprocesses", "auto", "--maxprocesses", "4", "--dist", "loadscope"]
-        environment.run("pytest", "--nbval-lax", "--nbval-current-env", *workers, *options, OMP_NUM_THREADS="1")
+        environment.run(
+            "pytest", "--nbval-lax", "--nbval-current-env", *workers, *options, OMP_NUM_THREADS="1"
+        )
     else:
         # A tool runs in the user's folder, from which the paths in its arguments start.
         environment.run(f"tools.{TOOLS[command]}", *options, folder=Path.cwd(), PYTHONPATH=str(ROOT))

@@ -8,4 +8,7 @@ dependencies:
   - pytorch-cpu=2.13
   - pip
   - pip:
-      - --editable .[lab]
+      - --editable .[lab,onnx]
+variables:
+  JUPYTER_CONFIG_PATH: .jupyter  # The course's settings, when Jupyter starts in this folder.
+  ORT_DISABLE_TELEMETRY: "1"

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from . import _checks
 from .problem import ControlProblem, Trajectory
+from .threads import one_thread
 
 Law = Callable[[Tensor, Tensor, int], Tensor]
 
@@ -84,6 +85,7 @@ def ask(problem: ControlProblem, controller: Law, x: Tensor, xi: Tensor, k: int)
     return u
 
 
+@one_thread()
 def rollout(
     problem: ControlProblem, controller: Law, x0: Any, xi: Any = None, steps: int | None = None
 ) -> Trajectory:

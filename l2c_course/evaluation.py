@@ -8,9 +8,10 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from . import _checks
+from . import _checks, stopping
 from .closed_loop import Law, rollout
 from .problem import ControlProblem, Scenarios, Trajectory
+from .threads import one_thread
 
 # Scenarios run in batches of about this many numbers, so that memory does not grow with their count.
 _NUMBERS_PER_BATCH = 10_000_000
@@ -73,6 +74,7 @@ class Report:
         return "\n".join(lines)
 
 
+@one_thread()
 @torch.no_grad()
 def evaluate(
     problem: ControlProblem,
@@ -90,6 +92,7 @@ def evaluate(
     """
     if not isinstance(problem, ControlProblem):
         raise TypeError(f"The first argument must be a control problem, found {type(problem).__name__}.")
+    stopping.warn_if_unfinished(controller)
     tolerance = _checks.positive("tolerance", tolerance)
     chosen = (
         problem.scenarios(*scenarios)
@@ -102,7 +105,7 @@ def evaluate(
     for start in range(0, count, size):
         run, seconds = _timed_run(problem, controller, chosen.select(slice(start, start + size)), length)
         costs.append(problem.cost(run))
-        violations.append(_worst_violations(problem, run))
+        violations.append({name: amount.amax((1, 2)) for name, amount in problem.violations(run).items()})
         batched_seconds += seconds
     singles = [chosen.select([row]) for row in range(min(count, _SINGLE_RUNS))]
     single_length = min(length, problem.horizon)
@@ -134,13 +137,6 @@ def _timed_run(
         return u
 
     return rollout(problem, timed, *scenarios, steps=steps), seconds
-
-
-def _worst_violations(problem: ControlProblem, run: Trajectory) -> dict[str, Tensor]:
-    low, high = problem.tensor("input_bounds", problem.input_bounds, 2).T
-    amounts = {constraint.name: constraint.violation(run) for constraint in problem.constraints}
-    amounts["input bounds"] = torch.maximum(low - run.u, run.u - high).relu()
-    return {name: amount.amax((1, 2)) for name, amount in amounts.items()}
 
 
 def compare(reports: dict[str, Report]) -> pd.DataFrame:

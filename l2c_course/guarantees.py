@@ -8,9 +8,10 @@ import torch
 from scipy.special import betaincinv
 from torch import Tensor
 
-from . import _checks
+from . import _checks, stopping
 from .closed_loop import Law, ask, parameters_along, simulate
 from .problem import ControlProblem, Trajectory, random_stream
+from .threads import one_thread
 
 _NUMBERS_PER_BATCH = 1_000_000
 
@@ -59,11 +60,12 @@ class Certificate:
         )
 
 
+@one_thread()
 @torch.no_grad()
 def certify(
     problem: ControlProblem,
     controller: Law,
-    runs: int = 10_000,
+    scenarios: int = 10_000,
     seed: int = 0,
     *,
     stable: Callable[[Trajectory], Tensor] | None = None,
@@ -74,15 +76,16 @@ def certify(
     """Bound the chance that, in one and the same run, every constraint holds and `stable(run)` is true.
 
     `stable` gives a Boolean for each run, such as whether it ends near the goal. A run that diverges fails.
-    Neither training nor `evaluate` draws these scenarios. Fix controller, `runs` and `seed` beforehand: the
-    best of n certificates is wrong with probability up to n × delta.
+    `scenarios` is how many to draw, and neither training nor `evaluate` draws these. Fix controller, `scenarios`
+    and `seed` beforehand: the best of n certificates is wrong with probability up to n × delta.
     """
+    runs = _checks.whole_number("scenarios, which certify draws itself,", scenarios)
     _check_counts(0, runs, delta)
+    stopping.warn_if_unfinished(controller)
     tolerance = _checks.positive("tolerance", tolerance)
     length = problem.horizon if steps is None else _checks.whole_number("steps", steps)
     _checks.fits_in_memory("One run", length * (problem.nx + problem.nu), "Use fewer steps.")
     (rng,) = random_stream(seed, "evaluation").spawn(1)
-    low, high = problem.tensor("input_bounds", problem.input_bounds, 2).T
     successes, size = 0, max(1, _NUMBERS_PER_BATCH // (length * (problem.nx + problem.nu)))
 
     def law(x: Tensor, xi: Tensor, k: int) -> Tensor:
@@ -92,7 +95,7 @@ def certify(
     for start in range(0, runs, size):
         x0, xi = problem.sample(min(size, runs - start), rng)
         run = simulate(problem.step, law, x0, parameters_along(xi, length))
-        amounts = [low - run.u, run.u - high, *(each.violation(run) for each in problem.constraints)]
+        amounts = problem.violations(run).values()
         holds = [run.x.isfinite().all((1, 2)), *((amount <= tolerance).all((1, 2)) for amount in amounts)]
         if stable:
             holds.append(torch.as_tensor(stable(run), device=x0.device))

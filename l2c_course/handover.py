@@ -5,19 +5,34 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from neuromancer import callbacks, constraint, dataset, loss, system, trainer
-from neuromancer import problem as graph
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
-from . import _checks, swarm, training
+from . import _checks, installing, stopping, swarm, training
 from .closed_loop import parameters_along
 from .policy import Policy
 from .problem import Constraint, ControlProblem, Problem, Scenarios, Trajectory, random_stream
 from .swarm_problem import SwarmProblem
+from .threads import one_thread
+
+installing.require("neuromancer", "neuromancer")
+from neuromancer import callbacks, constraint, dataset, loss, system, trainer  # noqa: E402
+from neuromancer import problem as graph  # noqa: E402
 
 _BATCHES_PER_EPOCH = 16
 _RECIPE: dict[str, Any] = {"updates": 160, "batch": 256, "learning_rate": 0.02, "optimiser": training.soap}
+
+
+class Trainer(trainer.Trainer):
+    """NeuroMANCER's `Trainer`, which takes a stop for the end of training and returns. This one stops."""
+
+    @one_thread()
+    def train(self) -> Any:
+        acts = [each.policy for each in self.model.modules() if isinstance(each, _Act)]
+        model, history = (acts[0], acts[0].history) if acts else (self.model, training.History())
+        history.interrupted = False
+        with training.keeping(model, history), stopping.honoured():
+            return super().train()
 
 
 @dataclass(frozen=True)
@@ -33,21 +48,20 @@ class Handover:
         """Scenarios as a batch for `problem` or `system`, with the keys "x", "xi", "k" and "name"."""
         return {**self._tensors(self.policy.problem.scenarios(x0, xi)), "name": name}
 
-    def trainer(self, batch: int | None = None, **settings: Any) -> trainer.Trainer:
+    def trainer(self, batch: int | None = None, **settings: Any) -> Trainer:
         """A `Trainer` with its own scenarios and safe settings. Any of its keywords replaces the default."""
         plant = self.policy.problem
-        recipe = getattr(plant, "recipe", _RECIPE)
+        recipe = vars(swarm.recipe(plant)) if isinstance(plant, SwarmProblem) else _RECIPE
         batch = _checks.whole_number("batch", recipe["batch"] if batch is None else batch)
         epochs = settings.get("epochs", max(1, recipe["updates"] // _BATCHES_PER_EPOCH))
         epochs = _checks.whole_number("epochs", epochs)
         # System copies the whole history at each step, and autograd keeps every copy.
         kept = batch * plant.horizon * (plant.horizon // 2 + 20) * (plant.nx + plant.nu)
         _checks.fits_in_memory("One update in NeuroMANCER", kept, "Use a smaller batch or horizon.")
-        optimiser = recipe.get("optimiser", training.adam)
         defaults = {
             "train_data": self._loader("train", "training", batch, _BATCHES_PER_EPOCH),
             "dev_data": self._loader("dev", "validation", batch, 2),
-            "optimizer": optimiser(list(self.policy.parameters()), lr=recipe["learning_rate"]),
+            "optimizer": recipe["optimiser"](list(self.policy.parameters()), lr=recipe["learning_rate"]),
             "callback": ScheduleAndGuard(),
             "epochs": epochs,
             "patience": epochs,
@@ -55,7 +69,7 @@ class Handover:
             "clip": 0.01,  # Nearly every gradient is cut to this length, so a rare huge one does no harm.
             "device": plant.device,
         }
-        return trainer.Trainer(self.problem, **(defaults | settings))
+        return Trainer(self.problem, **(defaults | settings))
 
     def _tensors(self, scenarios: Scenarios) -> dict[str, Tensor]:
         x0, steps = scenarios.x0, self.policy.problem.horizon
@@ -119,21 +133,21 @@ def to_neuromancer(
     policy: Policy | swarm.Policy | None = None,
     *,
     seed: int = 0,
-    penalty: float = 100.0,
+    price: float = 100.0,
 ) -> Handover:
     """The closed loop as a `System`, and the cost and constraints as a `PenaltyLoss`, joined in a `Problem`.
 
-    The loss is the mean over scenarios of `problem.cost` + `penalty` × Σ violation of the hard constraints.
+    The loss is the mean over scenarios of `problem.cost` + `price` × Σ violation of the hard constraints.
 
     Args:
         problem: an ODE `Problem`, or a PDE with a swarm.
         policy: one that was made for `problem`. It is trained in place. By default, a new one.
         seed: fixes the new policy's weights and the trainer's scenarios.
-        penalty: the price of a unit of violation of a hard constraint, in the units of the cost.
+        price: what a unit of violation of a hard constraint adds to the cost, as for a soft `Constraint`.
     """
     if not isinstance(problem, Problem | SwarmProblem):
         raise TypeError(f"Expected a Problem or a swarm's PDE, found {type(problem).__name__}.")
-    penalty, seed = _checks.positive("penalty", penalty), _checks.whole_number("seed", seed, least=0)
+    price, seed = _checks.positive("price", price), _checks.whole_number("seed", seed, least=0)
     if policy is None:
         policy = _new_policy(problem, seed)
     if not isinstance(policy, Policy | swarm.Policy):
@@ -149,7 +163,7 @@ def to_neuromancer(
     unpriced = copy.copy(problem)
     unpriced.constraints = ()  # The soft ones become terms of their own.
     objective = _of_run(unpriced.cost).minimize(name="cost")
-    terms = [_term(problem, each, each.price or penalty) for each in problem.constraints]
+    terms = [_term(problem, each, each.price or price) for each in problem.constraints]
     whole = graph.Problem([closed_loop], loss.PenaltyLoss([objective], terms))
     return Handover(whole, closed_loop, policy, seed)
 
@@ -158,7 +172,7 @@ def _new_policy(problem: Problem | SwarmProblem, seed: int) -> Policy | swarm.Po
     with training.seeded(seed):
         if isinstance(problem, Problem):
             return Policy(problem)
-        return swarm.Policy(problem, swarm.BranchTrunk(**problem.design()).to(problem.device, problem.dtype))
+        return swarm.Policy(problem, swarm.recipe(problem).new_network().to(problem.device, problem.dtype))
 
 
 def _of_run(function: Any) -> constraint.Variable:

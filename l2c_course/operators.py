@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from . import _checks, training
 from .policy import mlp
+from .threads import one_thread
 
 __all__ = ["FNO", "DeepONet", "SpectralConvolution", "relative_error", "train"]
 
@@ -116,6 +117,7 @@ def soap(weights: list[nn.Parameter], lr: float) -> torch.optim.Optimizer:
     return SOAP(weights, lr=lr, betas=(0.9, 0.95), weight_decay=0, precondition_frequency=10)
 
 
+@one_thread()
 def train(
     model: nn.Module,
     inputs: Tensor,

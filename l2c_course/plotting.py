@@ -14,6 +14,8 @@ from matplotlib.animation import HTMLWriter
 from matplotlib.figure import Figure
 from matplotlib_inline.config import InlineBackend
 
+from . import stopping
+
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 BLUE, VERMILION, GREEN, PURPLE = "#0072B2", "#D55E00", "#009E73", "#CC79A7"
 ORANGE, SKY, GREY, BLACK = "#E69F00", "#56B4E9", "#8C8C8C", "#000000"
@@ -69,6 +71,7 @@ def show_source(*objects: Any) -> None:
         display(Markdown(f"```python\n{source}\n```"))
 
 
+@stopping.honoured()
 def explore(draw: Callable[..., None], **controls: Any) -> None:
     """Display `draw` under sliders or menus, one for each keyword, given as for `ipywidgets.interact`."""
     panel = ipywidgets.interactive(draw, **controls)

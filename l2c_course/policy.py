@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from . import scales
+from . import _scales
 from .closed_loop import Controller
 from .problem import Problem
 from .training import History
@@ -32,6 +32,7 @@ class Policy(Controller, nn.Module):
         stationary: leave the step k out of the features.
     """
 
+    saved_as = "policy"
     problem: Problem
     centre: Tensor
     spread: Tensor
@@ -48,10 +49,10 @@ class Policy(Controller, nn.Module):
         if not isinstance(network, nn.Module | None):
             raise TypeError(f"network must be a torch.nn.Module, found {type(network).__name__}.")
         self.problem, self.stationary, self.history = problem, stationary, History()
-        typical = scales.typical_run(problem)
-        centre, spread = scales.centre_and_spread(problem.observe(typical.x, typical.xi))
+        typical = _scales.typical_run(problem)
+        centre, spread = _scales.centre_and_spread(problem.observe(typical.x, typical.xi))
         if problem.error:
-            mean, deviation = scales.centre_and_spread(problem.error(typical.x, typical.xi))
+            mean, deviation = _scales.centre_and_spread(problem.error(typical.x, typical.xi))
             centre = torch.cat([centre, 0 * mean])
             spread = torch.cat([spread, torch.hypot(mean, deviation) / _ERROR_MAGNIFICATION])
         # The optimal law changes fastest near the end, which the inverse of the steps left resolves.

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from . import _checks, maths
 from .maths import Array
+from .threads import one_thread
 
 Sampler = Callable[[int, np.random.Generator], tuple[Any, Any]]
 
@@ -106,6 +107,13 @@ class ControlProblem(ABC):
     def cost(self, run: Trajectory) -> Tensor:
         """The cost of each run, as (batch,)."""
 
+    def violations(self, run: Trajectory) -> dict[str, Tensor]:
+        """By how much each constraint, and the input bounds, are broken: as (batch, time, component)."""
+        low, high = self.tensor("input_bounds", self.input_bounds, 2).T
+        amounts = {constraint.name: constraint.violation(run) for constraint in self.constraints}
+        return amounts | {"input bounds": torch.maximum(low - run.u, run.u - high).relu()}
+
+    @one_thread()
     def sample(self, count: int, seed: int | np.random.Generator = 0) -> Scenarios:
         """Random scenarios. A seed gives those that `evaluate` uses with it, and that training never sees."""
         count = _checks.whole_number("the number of scenarios", count)
@@ -220,6 +228,15 @@ class Problem(ControlProblem):
 
     def draw(self, count: int, rng: np.random.Generator) -> tuple[Any, Any]:
         return self.distribution(count, rng)
+
+    def expected(self, xi: Tensor, steps: int) -> Tensor:
+        """The present xi (batch, nxi) and its forecast for so many steps, as (batch, steps + 1, nxi)."""
+        if not self.forecast:
+            return xi[:, None].expand(-1, steps + 1, -1)
+        path = [xi]
+        for _ in range(steps):
+            path.append(self.forecast(path[-1]))
+        return torch.stack(path, 1)
 
     def cost(self, run: Trajectory) -> Tensor:
         total = self.stage_cost(run.x[:, :-1], run.u, run.xi[:, :-1]).sum(1)

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from . import _checks, maths, scales
-from .closed_loop import Controller, Law, ask, parameters_along, simulate
+from . import _checks, _scales, maths
+from .closed_loop import Controller, Law, ask, simulate
 from .maths import Array
 from .mpc import MPC, Plan, SolverError
 from .problem import Constraint, Problem, Trajectory
@@ -42,12 +42,9 @@ class SafetyFilter(Controller):
             raise TypeError(f"Expected a Problem, found {type(problem).__name__}.")
         if not callable(controller):
             raise TypeError(f"controller must be a function (x, xi, k) -> u, found {controller!r}.")
-        typical, margin = scales.typical_run(problem), _checks.positive("margin", margin)
-        self._margins = {
-            each: margin * scales.centre_and_spread(each.values(typical))[1].to(typical.x)
-            for each in problem.constraints
-            if each.price is None
-        }
+        typical, margin = _scales.typical_run(problem), _checks.positive("margin", margin)
+        sizes = _scales.constraint_sizes(problem, typical, hard_only=True)
+        self._margins = {each: margin * size for each, size in sizes.items()}
         if not self._margins:
             raise ValueError(
                 "This problem has no hard constraint to enforce: a constraint with a price is soft."
@@ -55,13 +52,13 @@ class SafetyFilter(Controller):
         self.problem, self.controller, self.stationary = problem, controller, False
         self.backup, self.solves = typical.u[:0], 0
         self._bounds = problem.tensor("input_bounds", problem.input_bounds, 2).T
-        loyalty = _LOYALTY * scales.typical_cost(problem, typical)
+        loyalty = _LOYALTY * _scales.typical_cost(problem, typical)
         self._solver = MPC(_nearest_input_problem(problem, self._margins, loyalty), starts=1)
         self._plans: dict[int, Plan] = {}
 
     @torch.no_grad()
     def act(self, x: Tensor, xi: Tensor, k: int) -> Tensor:
-        xis = self._forecast(xi, self.problem.horizon - k)
+        xis = self.problem.expected(xi, self.problem.horizon - k)
         own = simulate(self.problem.step, lambda x, xi, j: self._propose(x, xi, k + j), x, xis)
         backup = own.u.clone()
         for row in (~self._safe(own)).nonzero()[:, 0].tolist():
@@ -77,14 +74,6 @@ class SafetyFilter(Controller):
                 )
         self.backup = backup
         return backup[:, 0].clone()
-
-    def _forecast(self, xi: Tensor, steps: int) -> Tensor:
-        if not self.problem.forecast:
-            return parameters_along(xi, steps)
-        path = [xi]
-        for _ in range(steps):
-            path.append(self.problem.forecast(path[-1]))
-        return torch.stack(path, 1)
 
     def _propose(self, x: Tensor, xi: Tensor, k: int) -> Tensor:
         # A prediction that diverges is unsafe, which is no reason for the controller to raise an error.
@@ -110,7 +99,7 @@ class SafetyFilter(Controller):
             self.solves += 1
             parameters = torch.cat([xi, proposal, x.new_tensor([1, share])])
             plan = self._solver.plan(x, parameters, k, self._plans.pop(row, None))
-            if plan.success:
+            if plan.converged:
                 self._plans[row] = plan
                 yield x.new_tensor(plan.u).clamp(*self._bounds), 0.0
             if share == 1 and row < len(self.backup) and self.backup.shape[1] == self.problem.horizon - k + 1:

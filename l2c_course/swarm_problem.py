@@ -19,7 +19,6 @@ class SwarmProblem(ControlProblem):
     """
 
     __dataclass_fields__: ClassVar[dict[str, Any]]
-    recipe: ClassVar[dict[str, Any]]  # The settings of `swarm.train` and `training.fit` that suit the plant.
     agents: int
     origin: tuple[str, dict[str, Any]] | None = None  # The call in `systems` that makes this problem.
 
@@ -40,14 +39,6 @@ class SwarmProblem(ControlProblem):
     @abstractmethod
     def context(self, x: Tensor) -> Tensor:
         """What an agent knows of its own place, as (batch, agents, number), or (number,) if all are alike."""
-
-    @abstractmethod
-    def design(self) -> dict[str, Any]:
-        """The arguments of a `swarm.BranchTrunk` that suits this plant's scales."""
-
-    @abstractmethod
-    def practice(self) -> Sequence["SwarmProblem"]:
-        """The problems that training takes in turn: cheap versions of this one."""
 
     def replace(self, **changes: Any) -> Self:
         """The same problem with some settings changed, such as `agents=400`."""

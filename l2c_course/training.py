@@ -11,10 +11,11 @@ from time import perf_counter
 import torch
 from pytorch_optimizer import SOAP
 from torch import Tensor, nn
-from tqdm.auto import tqdm
 
-from . import _checks
+from . import _checks, stopping
 from .problem import Trajectory
+from .progress import progress_bar
+from .threads import one_thread
 
 
 @dataclass
@@ -54,6 +55,23 @@ def adam(weights: list[nn.Parameter], lr: float) -> torch.optim.Optimizer:
     return torch.optim.Adam(weights, lr=lr, betas=(0.9, 0.95), fused=True)
 
 
+@contextmanager
+def keeping(model: nn.Module, history: History) -> Iterator[None]:
+    """If the block is stopped, mark the model as unfinished, and keep it for `stopping.unfinished`."""
+    try:
+        yield
+    except KeyboardInterrupt as stop:
+        if not history.interrupted:
+            history.interrupted = True
+            stopping.keep(model.eval())
+            stop.add_note(
+                "Training was stopped. "
+                "l2c_course.stopping.unfinished() returns the model, with its best weights so far."
+            )
+        raise
+
+
+@one_thread()
 def fit(
     model: nn.Module,
     loss: Callable[[], Tensor],
@@ -63,59 +81,54 @@ def fit(
     validate: Callable[[], Tensor] | None = None,
     optimiser: Callable[..., torch.optim.Optimizer] = adam,
     progress: bool = True,
+    history: History | None = None,
 ) -> History:
     """Minimise `loss()`, which draws a fresh batch at each call, over the weights of `model`.
 
-    The model ends with the weights that `validate()` scored lowest, also when training is interrupted.
-    `optimiser(weights, lr=...)` is `adam`, `soap` or any torch optimiser.
+    The model ends with the weights that `validate()` scored lowest, also when training is stopped.
+    `optimiser(weights, lr=...)` is `adam`, `soap` or any torch optimiser. A given `history` is continued.
     """
     updates = _checks.whole_number("updates", updates)
     learning_rate = _checks.positive("learning_rate", learning_rate)
     weights = [weight for weight in model.parameters() if weight.requires_grad]
     stepper = optimiser(weights, lr=learning_rate)
-    history, began = History(), perf_counter()
+    history, began = history or History(), perf_counter()
     best_score, best_weights, typical_norm = math.inf, None, 0.0
-
-    def keep_if_best() -> None:
-        nonlocal best_score, best_weights
-        if validate:
-            with torch.no_grad():
-                score = history.validation[len(history.losses)] = float(validate())
-            if score < best_score:
-                best_score, best_weights = score, copy.deepcopy(model.state_dict())
-
     try:
-        for update in tqdm(range(updates), desc="training", leave=False) if progress else range(updates):
-            model.zero_grad()
-            value = loss()
-            if not value.isfinite():
-                raise FloatingPointError(f"The loss is {value.item()}.")
-            value.backward()
-            norm = float(
-                nn.utils.get_total_norm([weight.grad for weight in weights if weight.grad is not None])
-            )
-            if not math.isfinite(norm):
-                raise FloatingPointError(f"The loss is finite, but its gradient is not. {_locate_nan(loss)}")
-            typical_norm = _rescale_gradients(weights, norm, typical_norm or norm)
-            for group in stepper.param_groups:
-                group["lr"] = learning_rate * schedule(update / updates)
-            stepper.step()
-            history.losses.append(value.item())
-            if (updates - 1 - update) % math.ceil(updates / 10) == 0:
-                keep_if_best()
+        with keeping(model, history):
+            for update in progress_bar(range(updates), "training", show=progress):
+                model.zero_grad()
+                value = loss()
+                norm = _differentiate(value, weights, loss)
+                typical_norm = _rescale_gradients(weights, norm, typical_norm or norm)
+                for group in stepper.param_groups:
+                    group["lr"] = learning_rate * schedule(update / updates)
+                stepper.step()
+                history.losses.append(value.item())
+                if validate and (updates - 1 - update) % math.ceil(updates / 10) == 0:
+                    with torch.no_grad():
+                        score = history.validation[len(history.losses)] = float(validate())
+                    if score < best_score:
+                        best_score, best_weights = score, copy.deepcopy(model.state_dict())
     except FloatingPointError as error:
         raise FloatingPointError(f"Training stopped at update {len(history.losses) + 1}. {error}") from None
-    except KeyboardInterrupt:
-        history.interrupted = True
-        keep_if_best()
-        kept = "best" if validate else "latest"
-        message = f"Training was interrupted after {len(history.losses)} updates; the {kept} weights so far are kept."
-        warnings.warn(message, stacklevel=2)
-    if best_weights is not None:
-        model.load_state_dict(best_weights)
-    model.zero_grad()
-    history.seconds = perf_counter() - began
+    finally:
+        if best_weights is not None:
+            model.load_state_dict(best_weights)
+        model.zero_grad()
+        history.seconds += perf_counter() - began
     return history
+
+
+def _differentiate(value: Tensor, weights: list[nn.Parameter], loss: Callable[[], Tensor]) -> float:
+    """Fill in the gradients of `value`, and return their norm."""
+    if not value.isfinite():
+        raise FloatingPointError(f"The loss is {value.item()}.")
+    value.backward()
+    norm = float(nn.utils.get_total_norm([weight.grad for weight in weights if weight.grad is not None]))
+    if not math.isfinite(norm):
+        raise FloatingPointError(f"The loss is finite, but its gradient is not. {_locate_nan(loss)}")
+    return norm
 
 
 def _rescale_gradients(weights: list[nn.Parameter], norm: float, typical_norm: float) -> float:

@@ -1,7 +1,5 @@
 # ---
 # jupyter:
-#   jupytext:
-#     formats: ipynb,py:percent
 #   kernelspec:
 #     display_name: Python 3 (ipykernel)
 #     language: python
@@ -26,7 +24,6 @@
 
 # %% tags=["set-up", "remove-cell"]
 # On Colab, or for a lone notebook, this installs the course. Where it is installed, this does nothing.
-import importlib.metadata
 import importlib.util
 import subprocess
 import sys
@@ -35,13 +32,13 @@ REPOSITORY = ""
 if not importlib.util.find_spec("l2c_course"):
     if not REPOSITORY:
         raise RuntimeError("Put the course's git URL in REPOSITORY, or run `python course.py lab` in a copy.")
-    present = [name for name in ("torch", "ipywidgets", "numpy") if importlib.util.find_spec(name)]
-    keep = [f"{name}=={importlib.metadata.version(name)}" for name in present]
-    command = [sys.executable, "-m", "pip", "install", f"git+{REPOSITORY}", *keep]
+    print("Fetching the course.", flush=True)
+    command = [sys.executable, "-m", "pip", "install", "--no-deps", f"git+{REPOSITORY}", "lazy-loader"]
     pip = subprocess.run(command, capture_output=True, text=True)
     if pip.returncode:
         raise RuntimeError(pip.stderr)
     importlib.invalidate_caches()
+importlib.import_module("l2c_course.installing").complete()
 
 # %%
 import dataclasses
@@ -50,14 +47,15 @@ import matplotlib.pyplot as plt
 import numpy as np
 import torch
 from torch import nn
-from tqdm.auto import trange
 
 import l2c_course
-from l2c_course import dpc, mpc, plotting, systems
+from l2c_course import dpc, mpc, plotting, systems, threads
 from l2c_course.exercises import check, hint
 from l2c_course.plotting import COLOURS
+from l2c_course.progress import progress_bar
 
 plotting.use_style()
+threads.use_one()
 SEED = 0
 
 # %% [markdown]
@@ -197,7 +195,7 @@ assert torch.allclose(ours, problem.cost(l2c_course.rollout(problem, plain_polic
 # %%
 optimiser = torch.optim.Adam(network.parameters(), lr=0.01)
 plain_losses = []
-for _ in trange(160, leave=False):
+for _ in progress_bar(range(160)):
     x0, xi = torch.rand(256, 2), torch.rand(256, 1)  # sample
     states = closed_loop(plain_policy, x0, xi)  # simulate
     loss = cost(states, xi).mean()  # score

@@ -1,7 +1,5 @@
 # ---
 # jupyter:
-#   jupytext:
-#     formats: ipynb,py:percent
 #   kernelspec:
 #     display_name: Python 3 (ipykernel)
 #     language: python
@@ -26,7 +24,6 @@
 
 # %% tags=["set-up", "remove-cell"]
 # On Colab, or for a lone notebook, this installs the course. Where it is installed, this does nothing.
-import importlib.metadata
 import importlib.util
 import subprocess
 import sys
@@ -35,13 +32,13 @@ REPOSITORY = ""
 if not importlib.util.find_spec("l2c_course"):
     if not REPOSITORY:
         raise RuntimeError("Put the course's git URL in REPOSITORY, or run `python course.py lab` in a copy.")
-    present = [name for name in ("torch", "ipywidgets", "numpy") if importlib.util.find_spec(name)]
-    keep = [f"{name}=={importlib.metadata.version(name)}" for name in present]
-    command = [sys.executable, "-m", "pip", "install", f"git+{REPOSITORY}", *keep]
+    print("Fetching the course.", flush=True)
+    command = [sys.executable, "-m", "pip", "install", "--no-deps", f"git+{REPOSITORY}", "lazy-loader"]
     pip = subprocess.run(command, capture_output=True, text=True)
     if pip.returncode:
         raise RuntimeError(pip.stderr)
     importlib.invalidate_caches()
+importlib.import_module("l2c_course.installing").complete("neuromancer")
 
 # %%
 import dataclasses
@@ -57,16 +54,16 @@ from neuromancer.loss import PenaltyLoss
 from neuromancer.modules import blocks
 from neuromancer.problem import Problem
 from neuromancer.system import Node, System, SystemPreview
-from neuromancer.trainer import Trainer
 from torch import nn
 from torch.utils.data import DataLoader
 
 import l2c_course
-from l2c_course import dpc, handover, maths, mpc, plotting, systems, training
+from l2c_course import dpc, handover, maths, mpc, plotting, systems, threads, training
 from l2c_course.exercises import check, hint
 from l2c_course.plotting import COLOURS
 
 plotting.use_style()
+threads.use_one()
 SEED = 0
 torch.manual_seed(SEED)
 tanks = systems.two_tank()  # the course's statement, to check against
@@ -251,6 +248,8 @@ assert torch.allclose(theirs, ours, atol=1e-4)
 # - By default it judges the weights on the last validation batch alone. `eval_metric="mean_dev_loss"` uses them all.
 # - By default it gives up after about five epochs without progress. We set `patience` to the number of epochs.
 # - A loss of NaN raises nothing. Our callback, which is code that `Trainer` calls at set points, stops there. It also lets the learning rate rise and fall.
+#
+# The library's `Trainer` also takes the stop button for the end of training, and returns as if it had finished. `handover.Trainer` is the same class, but it stops.
 
 
 # %%
@@ -261,7 +260,7 @@ def loader(scenarios, name):
 
 def train(problem, draw, epochs=12):
     """Train on 2,000 scenarios from draw(count), and return the trainer."""
-    trainer = Trainer(
+    trainer = handover.Trainer(
         problem,
         train_data=loader(draw(2000), "train"),
         dev_data=loader(draw(400), "dev"),

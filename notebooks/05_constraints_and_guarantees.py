@@ -1,7 +1,5 @@
 # ---
 # jupyter:
-#   jupytext:
-#     formats: ipynb,py:percent
 #   kernelspec:
 #     display_name: Python 3 (ipykernel)
 #     language: python
@@ -25,7 +23,6 @@
 
 # %% tags=["set-up", "remove-cell"]
 # On Colab, or for a lone notebook, this installs the course. Where it is installed, this does nothing.
-import importlib.metadata
 import importlib.util
 import subprocess
 import sys
@@ -34,13 +31,13 @@ REPOSITORY = ""
 if not importlib.util.find_spec("l2c_course"):
     if not REPOSITORY:
         raise RuntimeError("Put the course's git URL in REPOSITORY, or run `python course.py lab` in a copy.")
-    present = [name for name in ("torch", "ipywidgets", "numpy") if importlib.util.find_spec(name)]
-    keep = [f"{name}=={importlib.metadata.version(name)}" for name in present]
-    command = [sys.executable, "-m", "pip", "install", f"git+{REPOSITORY}", *keep]
+    print("Fetching the course.", flush=True)
+    command = [sys.executable, "-m", "pip", "install", "--no-deps", f"git+{REPOSITORY}", "lazy-loader"]
     pip = subprocess.run(command, capture_output=True, text=True)
     if pip.returncode:
         raise RuntimeError(pip.stderr)
     importlib.invalidate_caches()
+importlib.import_module("l2c_course.installing").complete()
 
 # %%
 import copy
@@ -51,16 +48,17 @@ import numpy as np
 import torch
 from matplotlib.patches import Ellipse
 from scipy import stats
-from tqdm.auto import tqdm
 
 import l2c_course
-from l2c_course import Constraint, dpc, guarantees, maths, mpc, plotting, systems, training
+from l2c_course import Constraint, dpc, guarantees, maths, mpc, plotting, systems, threads, training
 from l2c_course.exercises import check, hint
 from l2c_course.plotting import COLOURS
 from l2c_course.policy import mlp
+from l2c_course.progress import progress_bar
 from l2c_course.safety import SafetyFilter
 
 plotting.use_style()
+threads.use_one()
 SEED = 0
 
 # %% [markdown]
@@ -201,7 +199,7 @@ entries = {
 }
 results = {
     name: np.array([outcome(train_with(make(rho), landing, free)) for rho in weights])
-    for name, (make, weights) in tqdm(entries.items(), leave=False)
+    for name, (make, weights) in progress_bar(entries.items())
 }
 for name, rows in results.items():
     for rho, (gap, rolled, missed) in zip(entries[name][1], rows, strict=True):
@@ -381,7 +379,7 @@ def arrives(run):
     return (run.x[:, -1] - run.xi[:, -1, :2]).norm(dim=-1) < 0.05
 
 
-certificate = guarantees.certify(problem, policy, runs=10_000, seed=SEED, stable=arrives, delta=0.01)
+certificate = guarantees.certify(problem, policy, scenarios=10_000, seed=SEED, stable=arrives, delta=0.01)
 assert certificate.bound > max(0.97, certificate.hoeffding + 0.01)
 certificate
 

@@ -1,7 +1,5 @@
 # ---
 # jupyter:
-#   jupytext:
-#     formats: ipynb,py:percent
 #   kernelspec:
 #     display_name: Python 3 (ipykernel)
 #     language: python
@@ -27,7 +25,6 @@
 
 # %% tags=["set-up", "remove-cell"]
 # On Colab, or for a lone notebook, this installs the course. Where it is installed, this does nothing.
-import importlib.metadata
 import importlib.util
 import subprocess
 import sys
@@ -36,13 +33,13 @@ REPOSITORY = ""
 if not importlib.util.find_spec("l2c_course"):
     if not REPOSITORY:
         raise RuntimeError("Put the course's git URL in REPOSITORY, or run `python course.py lab` in a copy.")
-    present = [name for name in ("torch", "ipywidgets", "numpy") if importlib.util.find_spec(name)]
-    keep = [f"{name}=={importlib.metadata.version(name)}" for name in present]
-    command = [sys.executable, "-m", "pip", "install", f"git+{REPOSITORY}", *keep]
+    print("Fetching the course.", flush=True)
+    command = [sys.executable, "-m", "pip", "install", "--no-deps", f"git+{REPOSITORY}", "lazy-loader"]
     pip = subprocess.run(command, capture_output=True, text=True)
     if pip.returncode:
         raise RuntimeError(pip.stderr)
     importlib.invalidate_caches()
+importlib.import_module("l2c_course.installing").complete()
 
 # %%
 import dataclasses
@@ -54,15 +51,16 @@ import matplotlib.pyplot as plt
 import numpy as np
 import torch
 from torch import nn
-from tqdm.auto import tqdm
 
 import l2c_course
-from l2c_course import guarantees, imitation, labelling, lqr, mpc, plotting, systems, training
+from l2c_course import guarantees, imitation, lqr, mpc, plotting, systems, threads, training
 from l2c_course.exercises import check, hint
 from l2c_course.plotting import COLOURS
+from l2c_course.progress import progress_bar
 from l2c_course.systems.nonlinear_plants import REACTOR_INPUT, REACTOR_STATE
 
 plotting.use_style()
+threads.use_one()
 SEED = 0
 
 # %% [markdown]
@@ -103,7 +101,7 @@ X_E = torch.tensor(REACTOR_STATE)
 # returns numbers, its last iterate, and they look like any other input. They must never become labels. Here is what each worker does.
 
 # %%
-plotting.show_source(labelling.solve_each)
+plotting.show_source(imitation.solve_each)
 
 # %%
 states = reactor.sample(200, seed=SEED).x0
@@ -351,7 +349,7 @@ def worst_error(policy, x, longest=60):
         if (x - X_E).norm() < 0.02:
             return worst
         plan, u = expert.plan(x, previous=plan), policy(x)
-        if not plan.success:
+        if not plan.converged:
             break
         worst, x = max(worst, abs(u.item() - plan.u[0, 0])), reactor.step(x, u, None)
     return np.inf
@@ -359,7 +357,7 @@ def worst_error(policy, x, longest=60):
 
 # %%
 ETA, RUNS = 0.2, 150
-errors = np.array([worst_error(policy, x) for x in tqdm(operating.sample(RUNS, SEED + 3).x0, leave=False)])
+errors = np.array([worst_error(policy, x) for x in progress_bar(operating.sample(RUNS, SEED + 3).x0)])
 close = guarantees.Certificate(
     int((errors <= ETA).sum()), RUNS, 0.01, f"within {ETA} of MPC until it arrives"
 )

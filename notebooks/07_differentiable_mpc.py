@@ -1,7 +1,5 @@
 # ---
 # jupyter:
-#   jupytext:
-#     formats: ipynb,py:percent
 #   kernelspec:
 #     display_name: Python 3 (ipykernel)
 #     language: python
@@ -26,7 +24,6 @@
 
 # %% tags=["set-up", "remove-cell"]
 # On Colab, or for a lone notebook, this installs the course. Where it is installed, this does nothing.
-import importlib.metadata
 import importlib.util
 import subprocess
 import sys
@@ -35,13 +32,13 @@ REPOSITORY = ""
 if not importlib.util.find_spec("l2c_course"):
     if not REPOSITORY:
         raise RuntimeError("Put the course's git URL in REPOSITORY, or run `python course.py lab` in a copy.")
-    present = [name for name in ("torch", "ipywidgets", "numpy") if importlib.util.find_spec(name)]
-    keep = [f"{name}=={importlib.metadata.version(name)}" for name in present]
-    command = [sys.executable, "-m", "pip", "install", f"git+{REPOSITORY}", *keep]
+    print("Fetching the course.", flush=True)
+    command = [sys.executable, "-m", "pip", "install", "--no-deps", f"git+{REPOSITORY}", "lazy-loader"]
     pip = subprocess.run(command, capture_output=True, text=True)
     if pip.returncode:
         raise RuntimeError(pip.stderr)
     importlib.invalidate_caches()
+importlib.import_module("l2c_course.installing").complete()
 
 # %%
 import dataclasses
@@ -53,16 +50,17 @@ import numpy as np
 import pandas as pd
 import torch
 from scipy.optimize import least_squares
-from tqdm.auto import trange
 
 import l2c_course
-from l2c_course import differentiable_mpc, imitation, maths, mpc, plotting, systems
+from l2c_course import differentiable_mpc, imitation, maths, mpc, plotting, systems, threads
 from l2c_course.differentiable_mpc import solve
 from l2c_course.exercises import check, hint
 from l2c_course.plotting import COLOURS
+from l2c_course.progress import progress_bar
 from l2c_course.systems.nonlinear_plants import swing, swing_cost
 
 plotting.use_style()
+threads.use_one()
 SEED = 0
 
 # %% [markdown]
@@ -315,7 +313,7 @@ def learn(first, unknown, expert, sizes, rate, updates=50):
     logs, mask = TRUE.new_zeros(len(sizes), 7, requires_grad=True), torch.zeros(7)
     mask[unknown] = 1
     optimiser, guess, path = torch.optim.Adam([logs], betas=(0.6, 0.8)), expert.u[rows], []
-    for update in trange(updates, leave=False):
+    for update in progress_bar(range(updates)):
         xi = TRUE.new_tensor(first) * (mask * logs).exp()
         u = solve(family, shown_x0[rows], xi[learner], guess=guess, iterations=6).u
         optimiser.zero_grad()

@@ -1,7 +1,5 @@
 # ---
 # jupyter:
-#   jupytext:
-#     formats: ipynb,py:percent
 #   kernelspec:
 #     display_name: Python 3 (ipykernel)
 #     language: python
@@ -25,7 +23,6 @@
 
 # %% tags=["set-up", "remove-cell"]
 # On Colab, or for a lone notebook, this installs the course. Where it is installed, this does nothing.
-import importlib.metadata
 import importlib.util
 import subprocess
 import sys
@@ -34,13 +31,13 @@ REPOSITORY = ""
 if not importlib.util.find_spec("l2c_course"):
     if not REPOSITORY:
         raise RuntimeError("Put the course's git URL in REPOSITORY, or run `python course.py lab` in a copy.")
-    present = [name for name in ("torch", "ipywidgets", "numpy") if importlib.util.find_spec(name)]
-    keep = [f"{name}=={importlib.metadata.version(name)}" for name in present]
-    command = [sys.executable, "-m", "pip", "install", f"git+{REPOSITORY}", *keep]
+    print("Fetching the course.", flush=True)
+    command = [sys.executable, "-m", "pip", "install", "--no-deps", f"git+{REPOSITORY}", "lazy-loader"]
     pip = subprocess.run(command, capture_output=True, text=True)
     if pip.returncode:
         raise RuntimeError(pip.stderr)
     importlib.invalidate_caches()
+importlib.import_module("l2c_course.installing").complete()
 
 # %%
 import copy
@@ -54,16 +51,28 @@ import numpy as np
 import pandas as pd
 import torch
 from torch import nn
-from tqdm.auto import tqdm
 
 import l2c_course
-from l2c_course import differentiable_mpc, dpc, imitation, lqr, maths, mpc, plotting, systems, training
+from l2c_course import (
+    differentiable_mpc,
+    dpc,
+    imitation,
+    lqr,
+    maths,
+    mpc,
+    plotting,
+    systems,
+    threads,
+    training,
+)
 from l2c_course.exercises import check, hint
 from l2c_course.logs import read_log
 from l2c_course.plotting import COLOURS
+from l2c_course.progress import progress_bar
 from l2c_course.systems.nonlinear_plants import REACTOR_INPUT, REACTOR_STATE
 
 plotting.use_style()
+threads.use_one()
 SEED = 0
 
 # %% [markdown]
@@ -494,7 +503,7 @@ def operate(law):
 
 laws = {"frozen": frozen, "robust": robust, "informed": informed}
 laws |= {"retrained": retrained(frozen), "frozen + integrator": with_integrator(frozen)}
-operations = {name: operate(law) for name, law in tqdm(laws.items(), leave=False)}
+operations = {name: operate(law) for name, law in progress_bar(laws.items())}
 
 # %%
 # The offset is the mean error over the last 30 steps at each reference.
@@ -652,8 +661,7 @@ entrants = {
 drawn = reactor.sample(60, seed=SEED + 1)
 feasible = drawn.select(entrants["MPC"][0].feasible(*drawn))
 reports = {
-    name: l2c_course.evaluate(reactor, law, feasible)
-    for name, (law, _) in tqdm(entrants.items(), leave=False)
+    name: l2c_course.evaluate(reactor, law, feasible) for name, (law, _) in progress_bar(entrants.items())
 }
 
 # %% [markdown]

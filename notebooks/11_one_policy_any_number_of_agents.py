@@ -1,7 +1,5 @@
 # ---
 # jupyter:
-#   jupytext:
-#     formats: ipynb,py:percent
 #   kernelspec:
 #     display_name: Python 3 (ipykernel)
 #     language: python
@@ -28,7 +26,6 @@
 
 # %% tags=["set-up", "remove-cell"]
 # On Colab, or for a lone notebook, this installs the course. Where it is installed, this does nothing.
-import importlib.metadata
 import importlib.util
 import subprocess
 import sys
@@ -37,26 +34,27 @@ REPOSITORY = ""
 if not importlib.util.find_spec("l2c_course"):
     if not REPOSITORY:
         raise RuntimeError("Put the course's git URL in REPOSITORY, or run `python course.py lab` in a copy.")
-    present = [name for name in ("torch", "ipywidgets", "numpy") if importlib.util.find_spec(name)]
-    keep = [f"{name}=={importlib.metadata.version(name)}" for name in present]
-    command = [sys.executable, "-m", "pip", "install", f"git+{REPOSITORY}", *keep]
+    print("Fetching the course.", flush=True)
+    command = [sys.executable, "-m", "pip", "install", "--no-deps", f"git+{REPOSITORY}", "lazy-loader"]
     pip = subprocess.run(command, capture_output=True, text=True)
     if pip.returncode:
         raise RuntimeError(pip.stderr)
     importlib.invalidate_caches()
+importlib.import_module("l2c_course.installing").complete()
 
 # %%
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import torch
-from tqdm.auto import tqdm
 
-from l2c_course import Trajectory, plotting, rollout, swarm, systems
+from l2c_course import Trajectory, plotting, rollout, swarm, systems, threads
 from l2c_course.exercises import check, hint
 from l2c_course.plotting import COLOURS
+from l2c_course.progress import progress_bar
 
 plotting.use_style()
+threads.use_one()
 SEED = 0
 
 # %% [markdown]
@@ -266,8 +264,8 @@ print(f"{weights:,} weights, {len(policy.history.losses)} updates, {policy.histo
 # %%
 offsets = policy.network.settings["offsets"]
 figure, (left, right) = plt.subplots(1, 2, figsize=(9, 3))
-rounds = np.reshape(policy.history.losses, (-1, len(patch.practice()))).mean(1)
-left.plot(len(patch.practice()) * np.arange(1, len(rounds) + 1), rounds, color=COLOURS["DPC"])
+rounds = np.reshape(policy.history.losses, (-1, len(swarm.recipe(patch).practice))).mean(1)
+left.plot(len(swarm.recipe(patch).practice) * np.arange(1, len(rounds) + 1), rounds, color=COLOURS["DPC"])
 left.set(xlabel="update", ylabel="loss, mean of one turn of spacings")
 for agents, style in [(21, "o-"), (25, "s--"), (100, "^:")]:
     controller = policy.on(patch.replace(agents=agents))
@@ -310,7 +308,7 @@ def judge(problem, controller, scenarios):
 # %%
 tests, counts = ring.sample(6, seed=SEED), [168, 200, 400, 800, 1600]
 costs, energies = pd.DataFrame(index=list(controllers), columns=counts, dtype=float), {}
-for agents in tqdm(counts, desc="swarms", leave=False):
+for agents in progress_bar(counts, "swarms"):
     problem = ring.replace(agents=agents)
     for name, controller_for in controllers.items():
         costs.loc[name, agents], energies[name, agents] = judge(problem, controller_for(problem), tests)

@@ -1,7 +1,5 @@
 # ---
 # jupyter:
-#   jupytext:
-#     formats: ipynb,py:percent
 #   kernelspec:
 #     display_name: Python 3 (ipykernel)
 #     language: python
@@ -27,7 +25,6 @@
 
 # %% tags=["set-up", "remove-cell"]
 # On Colab, or for a lone notebook, this installs the course. Where it is installed, this does nothing.
-import importlib.metadata
 import importlib.util
 import subprocess
 import sys
@@ -36,27 +33,28 @@ REPOSITORY = ""
 if not importlib.util.find_spec("l2c_course"):
     if not REPOSITORY:
         raise RuntimeError("Put the course's git URL in REPOSITORY, or run `python course.py lab` in a copy.")
-    present = [name for name in ("torch", "ipywidgets", "numpy") if importlib.util.find_spec(name)]
-    keep = [f"{name}=={importlib.metadata.version(name)}" for name in present]
-    command = [sys.executable, "-m", "pip", "install", f"git+{REPOSITORY}", *keep]
+    print("Fetching the course.", flush=True)
+    command = [sys.executable, "-m", "pip", "install", "--no-deps", f"git+{REPOSITORY}", "lazy-loader"]
     pip = subprocess.run(command, capture_output=True, text=True)
     if pip.returncode:
         raise RuntimeError(pip.stderr)
     importlib.invalidate_caches()
+importlib.import_module("l2c_course.installing").complete()
 
 # %%
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import torch
-from tqdm.auto import tqdm
 
-from l2c_course import plotting, rollout, swarm, systems
+from l2c_course import plotting, rollout, swarm, systems, threads
 from l2c_course.exercises import check, hint
 from l2c_course.plotting import COLOURS
 from l2c_course.problem import random_stream
+from l2c_course.progress import progress_bar
 
 plotting.use_style()
+threads.use_one()
 SEED = 0
 
 # %% [markdown]
@@ -289,7 +287,7 @@ eager = swarm.train(plate.replace(effort=1e-4), seed=SEED)
 plate_tests, gains = plate.sample(24, seed=SEED), (20, 35, 60, 120, 300)
 laws = {gain: proportional(plate, gain) for gain in gains} | {"thrifty": thrifty, "eager": eager}
 rows = {}
-for name, law in tqdm(laws.items(), desc="controllers", leave=False):
+for name, law in progress_bar(laws.items(), "controllers"):
     run = rollout(plate, law, *plate_tests)
     rows[name] = summary(plate, run) | {"effort": plate.split(run.u)[0].square().mean().item()}
 trade = pd.DataFrame(rows).T
@@ -360,7 +358,7 @@ def errors(problem, law, scenarios):
 rod = systems.moving_agents("heat")
 policies = {"fisher-kpp": moving, "heat-2d": eager, "heat": swarm.train(rod, seed=SEED)}
 rows = {}
-for name, policy in tqdm([*policies.items(), ("heat-2d, thrifty", thrifty)], desc="plants", leave=False):
+for name, policy in progress_bar([*policies.items(), ("heat-2d, thrifty", thrifty)], "plants"):
     error = errors(policy.problem, policy.act, policy.problem.sample(300, seed=SEED + 1))
     rows[name] = (
         REPORTED[policy.problem.plant],
@@ -487,7 +485,7 @@ def mean_errors(controller, count):
 
 
 factors, columns = pd.Index([0.5, 1, 1.25, 2, 4, 8], name="agents / agents in training"), {}
-for name, policy in tqdm(policies.items(), desc="plants", leave=False):
+for name, policy in progress_bar(policies.items(), "plants"):
     curves = [mean_errors(deploy(policy, round(factor * policy.problem.agents)), 8) for factor in factors]
     columns["tracking error", name] = [float(curve.mean() / curves[1].mean()) for curve in curves]
     columns["at the end", name] = [float(curve[-1] / curves[1][-1]) for curve in curves]

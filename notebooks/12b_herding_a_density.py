@@ -1,7 +1,5 @@
 # ---
 # jupyter:
-#   jupytext:
-#     formats: ipynb,py:percent
 #   kernelspec:
 #     display_name: Python 3 (ipykernel)
 #     language: python
@@ -26,7 +24,6 @@
 
 # %% tags=["set-up", "remove-cell"]
 # On Colab, or for a lone notebook, this installs the course. Where it is installed, this does nothing.
-import importlib.metadata
 import importlib.util
 import subprocess
 import sys
@@ -35,27 +32,28 @@ REPOSITORY = ""
 if not importlib.util.find_spec("l2c_course"):
     if not REPOSITORY:
         raise RuntimeError("Put the course's git URL in REPOSITORY, or run `python course.py lab` in a copy.")
-    present = [name for name in ("torch", "ipywidgets", "numpy") if importlib.util.find_spec(name)]
-    keep = [f"{name}=={importlib.metadata.version(name)}" for name in present]
-    command = [sys.executable, "-m", "pip", "install", f"git+{REPOSITORY}", *keep]
+    print("Fetching the course.", flush=True)
+    command = [sys.executable, "-m", "pip", "install", "--no-deps", f"git+{REPOSITORY}", "lazy-loader"]
     pip = subprocess.run(command, capture_output=True, text=True)
     if pip.returncode:
         raise RuntimeError(pip.stderr)
     importlib.invalidate_caches()
+importlib.import_module("l2c_course.installing").complete()
 
 # %%
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import torch
-from tqdm.auto import tqdm
 
-from l2c_course import plotting, rollout, swarm, systems
+from l2c_course import plotting, rollout, swarm, systems, threads
 from l2c_course.exercises import check, hint
 from l2c_course.plotting import COLOURS
 from l2c_course.problem import random_stream
+from l2c_course.progress import progress_bar
 
 plotting.use_style()
+threads.use_one()
 SEED = 0
 
 # %% [markdown]
@@ -201,7 +199,7 @@ assert drift < 1e-5 and lowest > -1e-7
 
 # %%
 def proportional(problem, gain, reach):
-    offsets = torch.tensor(problem.design()["offsets"])
+    offsets = torch.tensor(swarm.recipe(problem).network["offsets"])
     pattern, read = torch.cartesian_prod(offsets, offsets), problem.sensors(offsets.tolist())
     slope = pattern * (-pattern.square().sum(1, keepdim=True) / (2 * reach**2)).exp()
 
@@ -312,7 +310,7 @@ plotting.animate(figure, draw_frame, [*range(0, 60, 4), 60, 70, 80, 100, 130, 16
 variants = {f"{agents} agents": herd.replace(agents=agents) for agents in (16, 8, 19, 32, 64, 128)}
 variants["16 agents, 48² cells, half the step"] = herd.replace(points=48, dt=0.005, horizon=400)
 transfer = pd.Series(dtype=float, name="tracking error / that of the plant trained on")
-for name, problem in tqdm(variants.items(), desc="variants", leave=False):
+for name, problem in progress_bar(variants.items(), "variants"):
     transfer[name] = (
         problem.error(rollout(problem, moving.on(problem), *problem.sample(8, SEED))).mean().item()
     )

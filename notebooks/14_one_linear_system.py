@@ -1,7 +1,5 @@
 # ---
 # jupyter:
-#   jupytext:
-#     formats: ipynb,py:percent
 #   kernelspec:
 #     display_name: Python 3 (ipykernel)
 #     language: python
@@ -26,7 +24,6 @@
 
 # %% tags=["set-up", "remove-cell"]
 # On Colab, or for a lone notebook, this installs the course. Where it is installed, this does nothing.
-import importlib.metadata
 import importlib.util
 import subprocess
 import sys
@@ -35,13 +32,13 @@ REPOSITORY = ""
 if not importlib.util.find_spec("l2c_course"):
     if not REPOSITORY:
         raise RuntimeError("Put the course's git URL in REPOSITORY, or run `python course.py lab` in a copy.")
-    present = [name for name in ("torch", "ipywidgets", "numpy") if importlib.util.find_spec(name)]
-    keep = [f"{name}=={importlib.metadata.version(name)}" for name in present]
-    command = [sys.executable, "-m", "pip", "install", f"git+{REPOSITORY}", *keep]
+    print("Fetching the course.", flush=True)
+    command = [sys.executable, "-m", "pip", "install", "--no-deps", f"git+{REPOSITORY}", "lazy-loader"]
     pip = subprocess.run(command, capture_output=True, text=True)
     if pip.returncode:
         raise RuntimeError(pip.stderr)
     importlib.invalidate_caches()
+importlib.import_module("l2c_course.installing").complete()
 
 # %%
 import warnings
@@ -53,14 +50,15 @@ from numpy.linalg import norm
 from scipy.integrate import trapezoid
 from scipy.interpolate import CubicSpline
 from scipy.linalg import expm, solve_continuous_lyapunov
-from tqdm.auto import tqdm
 
-from l2c_course import plotting, rom, systems
+from l2c_course import plotting, rom, systems, threads
 from l2c_course.exercises import check, hint
 from l2c_course.plotting import COLOURS
+from l2c_course.progress import progress_bar
 from l2c_course.rom.flows import gramian_by_doubling
 
 plotting.use_style()
+threads.use_one()
 SEED = 0
 
 # %% [markdown]
@@ -428,7 +426,7 @@ spline = CubicSpline(model.parameters[:, 0], model.coefficients)
 predictors = {name: fitted.predict for name, fitted in learned.items()} | {"spline": lambda mu: spline(mu[0])}
 
 rows, times = [], np.linspace(0, wave.T, 1001)
-for mu in tqdm(wave.sample(30, seed=SEED), "test parameters", leave=False):
+for mu in progress_bar(wave.sample(30, seed=SEED), "test parameters"):
     equation = wave.equation(mu)  # Its Gramian is the expensive part, so all the methods share it.
     truth = equation.solve()
     best_control = truth.control(times)

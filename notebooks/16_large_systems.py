@@ -1,7 +1,5 @@
 # ---
 # jupyter:
-#   jupytext:
-#     formats: ipynb,py:percent
 #   kernelspec:
 #     display_name: Python 3 (ipykernel)
 #     language: python
@@ -26,7 +24,6 @@
 
 # %% tags=["set-up", "remove-cell"]
 # On Colab, or for a lone notebook, this installs the course. Where it is installed, this does nothing.
-import importlib.metadata
 import importlib.util
 import subprocess
 import sys
@@ -35,13 +32,13 @@ REPOSITORY = ""
 if not importlib.util.find_spec("l2c_course"):
     if not REPOSITORY:
         raise RuntimeError("Put the course's git URL in REPOSITORY, or run `python course.py lab` in a copy.")
-    present = [name for name in ("torch", "ipywidgets", "numpy") if importlib.util.find_spec(name)]
-    keep = [f"{name}=={importlib.metadata.version(name)}" for name in present]
-    command = [sys.executable, "-m", "pip", "install", f"git+{REPOSITORY}", *keep]
+    print("Fetching the course.", flush=True)
+    command = [sys.executable, "-m", "pip", "install", "--no-deps", f"git+{REPOSITORY}", "lazy-loader"]
     pip = subprocess.run(command, capture_output=True, text=True)
     if pip.returncode:
         raise RuntimeError(pip.stderr)
     importlib.invalidate_caches()
+importlib.import_module("l2c_course.installing").complete()
 
 # %%
 import time
@@ -52,15 +49,16 @@ import numpy as np
 import pandas as pd
 from scipy.integrate import trapezoid
 from scipy.sparse.linalg import splu
-from tqdm.auto import tqdm
 
-from l2c_course import plotting, rom, systems
+from l2c_course import plotting, rom, systems, threads
 from l2c_course.exercises import check, hint
 from l2c_course.plotting import COLOURS
+from l2c_course.progress import progress_bar
 from l2c_course.rom import maps, projection
 from l2c_course.systems.plate import INCLUSIONS
 
 plotting.use_style()
+threads.use_one()
 SEED = 0
 
 # %% [markdown]
@@ -247,7 +245,7 @@ plt.show()
 
 # %%
 true, bounds = [], []
-for mu in tqdm(plate.sample(8, seed=SEED + 1), "exact solves", leave=False):
+for mu in progress_bar(plate.sample(8, seed=SEED + 1), "exact solves"):
     ours, truth = model.solve(mu), plate.solve(mu)
     squared = plate.R * ((ours.control(times) - truth.control(times)) ** 2).sum(axis=1)
     control_error = np.sqrt(trapezoid(squared, times))
@@ -314,7 +312,7 @@ plt.show()
 
 # %% [markdown]
 # The exact solver's time grows with $n$. The online time depends on $k$ alone, and $k$ creeps up only because a finer mesh has thinner layers to resolve. So the speed-up grows with the mesh:
-# `tests/benchmarks/reduced_large.py` carries the table on to larger ones. On the right, the lines cross at the **break-even** count. For fewer requests than that, do not build a reduced model.
+# `benchmarks/reduced_large.py` carries the table on to larger ones. On the right, the lines cross at the **break-even** count. For fewer requests than that, do not build a reduced model.
 #
 # Before polishing further, ask what the mesh itself costs. Every node of the coarsest mesh is also a node of the finest, so we can compare the two exact adjoints there.
 
@@ -335,7 +333,7 @@ assert 0.3 < mesh_change / bound < 10
 
 # %%
 conductivities = np.geomspace(0.01, 100, 9)
-pairs = [(model.solve([c, 2.0]), plate.solve([c, 2.0])) for c in tqdm(conductivities, leave=False)]
+pairs = [(model.solve([c, 2.0]), plate.solve([c, 2.0])) for c in progress_bar(conductivities)]
 errors = np.array([plate.norm(ours.adjoint - truth.adjoint) for ours, truth in pairs])
 limits = np.array([ours.error_bound for ours, _ in pairs])
 
@@ -418,7 +416,7 @@ class Hierarchy:
 def serve(hierarchy, stream):
     """For each request: who answered, the bound, the true error, and the seconds of both solvers."""
     problem, rows = hierarchy.problem, []
-    for mu in tqdm(stream, "requests", leave=False):
+    for mu in progress_bar(stream, "requests"):
         (ours, seconds), (truth, exact_seconds) = timed(hierarchy.solve, mu), timed(problem.solve, mu)
         error = problem.norm(ours.adjoint - truth.adjoint)
         rows.append((ours.source, ours.error_bound, error, seconds, exact_seconds))

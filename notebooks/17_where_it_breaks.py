@@ -1,7 +1,5 @@
 # ---
 # jupyter:
-#   jupytext:
-#     formats: ipynb,py:percent
 #   kernelspec:
 #     display_name: Python 3 (ipykernel)
 #     language: python
@@ -28,7 +26,6 @@
 
 # %% tags=["set-up", "remove-cell"]
 # On Colab, or for a lone notebook, this installs the course. Where it is installed, this does nothing.
-import importlib.metadata
 import importlib.util
 import subprocess
 import sys
@@ -37,13 +34,13 @@ REPOSITORY = ""
 if not importlib.util.find_spec("l2c_course"):
     if not REPOSITORY:
         raise RuntimeError("Put the course's git URL in REPOSITORY, or run `python course.py lab` in a copy.")
-    present = [name for name in ("torch", "ipywidgets", "numpy") if importlib.util.find_spec(name)]
-    keep = [f"{name}=={importlib.metadata.version(name)}" for name in present]
-    command = [sys.executable, "-m", "pip", "install", f"git+{REPOSITORY}", *keep]
+    print("Fetching the course.", flush=True)
+    command = [sys.executable, "-m", "pip", "install", "--no-deps", f"git+{REPOSITORY}", "lazy-loader"]
     pip = subprocess.run(command, capture_output=True, text=True)
     if pip.returncode:
         raise RuntimeError(pip.stderr)
     importlib.invalidate_caches()
+importlib.import_module("l2c_course.installing").complete()
 
 # %%
 import dataclasses
@@ -57,15 +54,16 @@ import pandas as pd
 import torch
 from scipy.linalg import expm
 from torch.nn.functional import grid_sample, pad
-from tqdm.auto import trange
 
 import l2c_course
-from l2c_course import dpc, maths, mpc, plotting, training
+from l2c_course import dpc, maths, mpc, plotting, threads, training
 from l2c_course.exercises import check, hint
 from l2c_course.plotting import COLOURS
 from l2c_course.policy import mlp
+from l2c_course.progress import progress_bar
 
 plotting.use_style()
+threads.use_one()
 SEED = 0
 
 # %% [markdown]
@@ -241,7 +239,7 @@ def train_rotor(carry=lambda x, k: x, clip=1.0, horizon=40, next_horizon=None, s
     with training.seeded(seed):
         network = mlp(3, 1, width=32).double()
     law, optimiser = rotor_policy(network), torch.optim.Adam(network.parameters())
-    for update in trange(updates, leave=False):
+    for update in progress_bar(range(updates)):
         costs = rotor_cost(unroll(rotor, law, rotor_starts(128, rng=rng), horizon, carry)[:, 1:])
         optimiser.zero_grad()
         costs.sum().backward()

@@ -1,7 +1,5 @@
 # ---
 # jupyter:
-#   jupytext:
-#     formats: ipynb,py:percent
 #   kernelspec:
 #     display_name: Python 3 (ipykernel)
 #     language: python
@@ -26,7 +24,6 @@
 
 # %% tags=["set-up", "remove-cell"]
 # On Colab, or for a lone notebook, this installs the course. Where it is installed, this does nothing.
-import importlib.metadata
 import importlib.util
 import subprocess
 import sys
@@ -35,13 +32,13 @@ REPOSITORY = ""
 if not importlib.util.find_spec("l2c_course"):
     if not REPOSITORY:
         raise RuntimeError("Put the course's git URL in REPOSITORY, or run `python course.py lab` in a copy.")
-    present = [name for name in ("torch", "ipywidgets", "numpy") if importlib.util.find_spec(name)]
-    keep = [f"{name}=={importlib.metadata.version(name)}" for name in present]
-    command = [sys.executable, "-m", "pip", "install", f"git+{REPOSITORY}", *keep]
+    print("Fetching the course.", flush=True)
+    command = [sys.executable, "-m", "pip", "install", "--no-deps", f"git+{REPOSITORY}", "lazy-loader"]
     pip = subprocess.run(command, capture_output=True, text=True)
     if pip.returncode:
         raise RuntimeError(pip.stderr)
     importlib.invalidate_caches()
+importlib.import_module("l2c_course.installing").complete("onnx")
 
 # %%
 import dataclasses
@@ -56,11 +53,12 @@ import numpy as np
 import torch
 
 import l2c_course
-from l2c_course import Constraint, Problem, dpc, guarantees, maths, mpc, plotting, rom, uniform
+from l2c_course import Constraint, Problem, dpc, guarantees, maths, mpc, plotting, rom, threads, uniform
 from l2c_course.exercises import check, hint
 from l2c_course.plotting import COLOURS
 
 plotting.use_style()
+threads.use_one()
 SEED = 0
 
 # %% [markdown]
@@ -193,7 +191,9 @@ def arrives(run):
     return ((run.x[:, -1] - run.xi[:, -1]).abs() < torch.tensor([1, 1e-4])).all(dim=1)
 
 
-certificate = guarantees.certify(dryer, policy, runs=10_000, seed=SEED, stable=arrives, tolerance=ONE_WATT)
+certificate = guarantees.certify(
+    dryer, policy, scenarios=10_000, seed=SEED, stable=arrives, tolerance=ONE_WATT
+)
 assert certificate.bound > 0.97
 certificate
 
@@ -210,13 +210,13 @@ certificate
 # %%
 workspace = TemporaryDirectory()  # use a folder of your own to keep the files
 folder = Path(workspace.name)
-l2c_course.save(policy, folder / "dryer.pt")
-reloaded = l2c_course.load(folder / "dryer.pt", problem=dryer)
+l2c_course.save(policy, folder / "dryer.npz")
+reloaded = l2c_course.load(folder / "dryer.npz", problem=dryer)
 assert torch.equal(reloaded(x0, xi, 3), policy(x0, xi, 3))
 
 try:
     l2c_course.load(
-        folder / "dryer.pt", problem=dataclasses.replace(dryer, dynamics=maths.rk4(rate, dt=10.0))
+        folder / "dryer.npz", problem=dataclasses.replace(dryer, dynamics=maths.rk4(rate, dt=10.0))
     )
 except ValueError as error:
     print("Refused:", str(error).replace(workspace.name, "…"))
@@ -230,7 +230,9 @@ except ValueError as error:
 # %%
 l2c_course.export(policy, folder / "dryer.onnx")
 PROGRAM = """
-import json, sys
+import json, os, sys
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # or the runtime reports its use to its maker
 import numpy as np, onnxruntime
 
 session = onnxruntime.InferenceSession(sys.argv[1])
@@ -282,7 +284,7 @@ def explore_heater(efficiency=0.6):
 
 
 explore_heater()
-void = guarantees.certify(aged(0.6), policy, runs=2000, seed=SEED, stable=arrives, tolerance=ONE_WATT)
+void = guarantees.certify(aged(0.6), policy, scenarios=2000, seed=SEED, stable=arrives, tolerance=ONE_WATT)
 print(f"with the aged heater, {void.successes} of {void.runs} runs succeed")
 assert void.successes / void.runs < 0.9
 

@@ -16,7 +16,7 @@ DATA = ROOT / "tests" / "data"
 def copy_course(folder):
     """The course's files, without all that was installed, built or cached."""
     return shutil.copytree(
-        ROOT, folder, ignore=shutil.ignore_patterns(".*", "_build", "build", "__pycache__")
+        ROOT, folder, ignore=shutil.ignore_patterns(".[!j]*", "_build", "build", "__pycache__")
     )
 
 

@@ -6,7 +6,7 @@ from scipy import sparse
 from scipy.linalg import expm
 
 from l2c_course import rom
-from l2c_course.rom.arguments import dense
+from l2c_course.rom._arguments import dense
 
 DYNAMICS = ["diffusion", "singular", "undamped", "unstable", "symmetric unstable", "non-normal", "zero"]
 WEIGHTS = ["identity", "full", "singular", "graded", "zero"]

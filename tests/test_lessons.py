@@ -9,26 +9,22 @@ import nbformat
 import pytest
 from lesson_files import LESSONS, NOTEBOOKS
 
-from tools.lessons import code_cells
+from tools import pairs, repository
+from tools.lessons import SCRIPTS, code_cells
 
 each_lesson = pytest.mark.parametrize("lesson", LESSONS, ids=lambda path: path.stem)
 
 
-def contents(notebook):
-    return [(cell.cell_type, cell.source, cell.metadata.get("tags", [])) for cell in notebook.cells]
-
-
 def test_every_notebook_has_a_script():
-    assert sorted(path.stem for path in NOTEBOOKS.glob("[0-9][0-9]*.ipynb")) == [
-        path.stem for path in LESSONS
-    ]
+    assert sorted(NOTEBOOKS.glob("[0-9][0-9]*.ipynb")) == [path.with_suffix(".ipynb") for path in SCRIPTS]
 
 
-@each_lesson
-def test_pair_has_not_drifted(lesson):
-    notebook = nbformat.read(lesson.with_suffix(".ipynb"), as_version=4)
-    assert notebook.metadata.jupytext.formats == "ipynb,py:percent"
-    assert contents(notebook) == contents(jupytext.read(lesson)), f"Run: jupytext --sync {lesson.name}"
+@pytest.mark.parametrize("script", SCRIPTS, ids=lambda path: path.stem)
+def test_pair_has_not_drifted(script):
+    notebook = nbformat.read(script.with_suffix(".ipynb"), as_version=4)
+    advice = "If these are your answers, all is well. An author runs: python course.py sync"
+    assert pairs.contents(notebook) == pairs.contents(pairs.notebook_of(script, repository.url())), advice
+    assert "formats" not in notebook.metadata.get("jupytext", {}) | jupytext.read(script).metadata.jupytext
 
 
 @pytest.mark.skipif("CI" not in os.environ, reason="A reader's own copy may hold outputs.")
@@ -43,6 +39,7 @@ def test_lesson_has_its_parts(lesson):
     text = lesson.read_text(encoding="utf-8")
     for part in (
         "\nSEED = 0\n",
+        "\nthreads.use_one()\n",
         "Exercises\n",
         "Summary\n",
         "References\n",
@@ -50,6 +47,7 @@ def test_lesson_has_its_parts(lesson):
         "plotting.explore(",
     ):
         assert part in text
+    assert "tqdm" not in text, "Its bar leaves an error behind in a notebook. Use progress_bar."
     for cell in code_cells(jupytext.read(lesson)):
         if "plotting.explore(" in cell.source:
             assert "remove-output" in cell.metadata.get("tags", []), "A widget is blank on the static site."

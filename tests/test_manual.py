@@ -1,4 +1,4 @@
-"""The examples in the manual run as they stand."""
+"""Every Python block of the manual runs as it stands. Those of one page run in turn, as one script."""
 
 import re
 import subprocess
@@ -7,11 +7,16 @@ import sys
 import pytest
 from lesson_files import ROOT
 
-PAGES = ["README.md", "book/control.md", "book/saving.md"]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("book/*.md"))]
 
 
-@pytest.mark.parametrize("page", PAGES)
+def blocks(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
 def test_examples_run(page, tmp_path):
-    blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text(encoding="utf-8"), re.M | re.S)
-    assert blocks
-    subprocess.run([sys.executable, "-c", "\n".join(blocks)], cwd=tmp_path, check=True)
+    files = re.findall(r"`([\w.]+)`:\n\n```text\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
+    for name, contents in [*files, ("example.py", "\n".join(blocks(page)))]:
+        (tmp_path / name).write_text(contents, encoding="utf-8")
+    subprocess.run([sys.executable, "example.py"], cwd=tmp_path, check=True)

@@ -47,7 +47,7 @@ def requirements(root: Path, extras: set[str]) -> tuple[list[str], list[str]]:
 
 
 def wants_cpu_index(pip_settings: dict[str, str]) -> bool:
-    """On Linux, PyPI's torch brings gigabytes of CUDA. That is waste without a driver, but a user's source is theirs."""
+    """On Linux, PyPI's torch brings gigabytes of CUDA, which is waste without a driver."""
     driver = Path("/proc/driver/nvidia").exists() or shutil.which("nvidia-smi")
     own_source = any(map(pip_settings.get, _SOURCES)) or any(map(os.environ.get, _UV_SOURCES))
     return sys.platform == "linux" and not driver and not own_source
@@ -104,7 +104,9 @@ class Environment:
         if not usable:
             venv.create(self.folder, clear=True, with_pip=True, symlinks=os.name != "nt")
         self._fill(extras)
-        self.stamp.write_text(json.dumps({"root": str(self.root), "digest": digest, "extras": sorted(extras)}))
+        self.stamp.write_text(
+            json.dumps({"root": str(self.root), "digest": digest, "extras": sorted(extras)})
+        )
 
     def pip_settings(self) -> dict[str, str]:
         """What pip's files and environment variables say, by the name of the option."""
@@ -128,7 +130,9 @@ class Environment:
         pip = ["pip", "install", *(["--extra-index-url", CPU_INDEX] if cpu else [])]
         if "no-index" not in settings:
             has_uv = self.call("pip", "install", "--quiet", "--constraint", "constraints.txt", "uv") == 0
-            if has_uv and all(self.call(*uv, *step, folder=None, **uv_settings(settings)) == 0 for step in steps):
+            if has_uv and all(
+                self.call(*uv, *step, folder=None, **uv_settings(settings)) == 0 for step in steps
+            ):
                 return
             print("uv could not install the course. Trying pip, which takes longer.", flush=True)
         for step in steps:

@@ -11,7 +11,9 @@ from nbformat import NotebookNode
 
 ROOT = Path(__file__).resolve().parents[1]
 NOTEBOOKS = ROOT / "notebooks"
-LESSONS = sorted(NOTEBOOKS.glob("[0-9][0-9]*.py"))
+SCRIPTS = sorted(NOTEBOOKS.glob("[0-9][0-9]*.py"))
+START = NOTEBOOKS / "00_start_here.py"
+LESSONS = [script for script in SCRIPTS if script != START]
 BOOK = ROOT / "book"
 BUILD = BOOK / "_build"
 

@@ -5,116 +5,79 @@ This runs the students' code with your rights. Use an account or a machine on wh
 
 import argparse
 import csv
-import os
 import re
-import subprocess
 from collections import Counter
 from pathlib import Path
-from queue import Empty
-from tempfile import TemporaryDirectory
-from time import monotonic
-from typing import Any
 
-import nbformat
-from jupyter_client import BlockingKernelClient, KernelManager
-from jupyter_client.manager import start_new_kernel
+import jupytext
+from nbformat import NotebookNode
 
 from l2c_course.exercises.checking import EXERCISES, find
 
-_CHECK = re.compile(r"""check\(\s*["']((\d\d[ab]?)\.\d+)["']\s*,\s*(\w+)\s*\)""")
-_VERDICT = "__import__('l2c_course.exercises', fromlist=['check']).check({!r}, {}).status"
+from .lessons import code_cells
+from .rerun import Record, rerun
+
+_TITLE = re.compile(r"^[# ]*# (\d\d[ab]?) · ", re.MULTILINE)
+_CHECKED = re.compile(r"""^[^#\n]*\bcheck\(\s*(?:number\s*=\s*)?["'](\d\d[ab]?)\.\d+["']""", re.MULTILINE)
+_FORMATS = {".ipynb": "ipynb", ".py": "py"}
+_NOT_HANDED_IN = {".ipynb_checkpoints", "__MACOSX", "__pycache__", ".git", ".venv", ".DS_Store", "Thumbs.db"}
 _MOST_BYTES = 100_000_000
+_MOST_NOTES = 8
 COLUMNS = ["file", "lesson", "passed", "out of", "failed", "not attempted", "not run", "note"]
 
 
-class Stopped(Exception):
-    """The kernel ran out of time, or died."""
-
-
-def read(path: Path) -> tuple[list[str], str, dict[str, str]]:
-    """A notebook's code cells, its lesson, and the name of the answer to each of that lesson's exercises."""
+def read(path: Path) -> NotebookNode:
+    if path.suffix.lower() not in _FORMATS:
+        raise ValueError("it is neither an .ipynb nor a .py file")
     if path.stat().st_size > _MOST_BYTES:
         raise ValueError(f"larger than the limit of {_MOST_BYTES // 10**6} MB")
-    cells = nbformat.reads(path.read_text(encoding="utf-8-sig"), as_version=4).cells
-    text = "\n".join(cell.source for cell in cells)
-    calls = _CHECK.findall(text)
-    lessons = Counter(
-        [lesson for _, lesson, _ in calls] + re.findall(r"^# (\d\d[ab]?) · ", text, re.MULTILINE)
-    )
-    if not lessons:
+    return jupytext.reads(path.read_text(encoding="utf-8-sig"), _FORMATS[path.suffix.lower()])
+
+
+def lesson_of(notebook: NotebookNode) -> str:
+    """The lesson that the title names or, without one, the lesson that is checked most often."""
+    titles = _TITLE.findall("\n".join(cell.source for cell in notebook.cells))
+    checked = Counter(_CHECKED.findall("\n".join(cell.source for cell in code_cells(notebook))))
+    if not titles and not checked:
         raise ValueError("it has neither a lesson's title nor a call of check")
-    ((lesson, _),) = lessons.most_common(1)
-    find(f"{lesson}.1")
-    renamed = {label: name for label, _, name in calls}
-    labels = sorted(label for label in EXERCISES if label.startswith(f"{lesson}."))
-    answers = {label: renamed.get(label, EXERCISES[label].function) for label in labels}
-    return [cell.source for cell in cells if cell.cell_type == "code"], lesson, answers
+    return titles[0] if titles and (titles[0] in checked or not checked) else checked.most_common(1)[0][0]
 
 
-def execute(
-    kernel: KernelManager, client: BlockingKernelClient, deadline: float, code: str, **values: str
-) -> dict:
-    """Run code, then evaluate the expressions in `values`. Whatever is still running at the deadline is interrupted."""
-    request = client.execute(code, user_expressions=values, allow_stdin=False, stop_on_error=False)
-    while monotonic() < deadline:
-        try:
-            reply = client.get_shell_msg(timeout=0.2)
-        except Empty:
-            if not kernel.is_alive():
-                raise Stopped("The kernel died.") from None
-            continue
-        if reply["parent_header"].get("msg_id") == request:
-            return reply["content"]
-    kernel.interrupt_kernel()
-    raise Stopped("Time ran out.")
-
-
-def verdicts(cells: list[str], answers: dict[str, str], seconds: float) -> tuple[dict[str, str], list[str]]:
-    """Run the cells in a new process. Then check the answers that they defined, even if they did not finish."""
-    found, notes = dict.fromkeys(answers, "not run"), []
-    with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        silent: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        kernel, client = start_new_kernel(cwd=folder, env=os.environ | {"MPLBACKEND": "agg"}, **silent)
-        try:
-            deadline = monotonic() + seconds
-            for place, code in enumerate(cells, 1):
-                try:
-                    if error := execute(kernel, client, deadline, code).get("ename"):
-                        notes.append(f"Code cell {place}: {error}.")
-                except Stopped as stop:
-                    notes.insert(0, f"Code cell {place}: {stop}")
-                    break
-            for label, name in answers.items():
-                deadline, verdict = monotonic() + seconds / len(answers), _VERDICT.format(label, name)
-                try:
-                    reply = execute(kernel, client, deadline, "", verdict=verdict)
-                except Stopped:
-                    continue
-                shown = reply.get("user_expressions", {}).get("verdict", {}).get("data", {})
-                found[label] = shown.get("text/plain", "not run").strip("'")
-        finally:
-            client.stop_channels()
-            kernel.shutdown_kernel(now=True)
-    return found, notes
+def judge(label: str, record: Record, shown_as_passed: bool) -> tuple[str, str]:
+    """An exercise's status, and a note if there is more to it than the last check says."""
+    seen = [status for checked, status in record.seen if checked == label]
+    if "passed" in seen:
+        return "passed", "" if seen[-1] == "passed" else f"{label} passed once, and a later check did not."
+    if record.at_end.get(label) == "passed":
+        if "failed" in seen and not shown_as_passed:
+            return "failed", f"{label} failed its check, though the function that stands at the end passes."
+        return "passed", f"{label} passed when checked at the end of the notebook."
+    status = "failed" if "failed" in seen else record.at_end.get(label, seen[-1] if seen else "not run")
+    return status, f"{label} is saved as passed, but does not pass now." if shown_as_passed else ""
 
 
 def mark(path: Path, seconds: float) -> dict[str, str | int]:
     try:
-        cells, lesson, answers = read(path)
+        notebook = read(path)
+        lesson = lesson_of(notebook)
+        find(f"{lesson}.1")
+        labels = sorted(label for label in EXERCISES if label.startswith(f"{lesson}."))
+        functions = {label: EXERCISES[label].function for label in labels}
+        record = rerun([cell.source for cell in code_cells(notebook)], functions, path.parent, seconds)
     except Exception as error:  # A handed-in file can be broken in any way, and must not stop the rest.
         return {"note": f"Not marked: {str(error).strip()[:200] or type(error).__name__}"}
-    found, notes = verdicts(cells, answers, seconds)
+    outputs = str([cell.get("outputs") for cell in notebook.cells])
+    verdicts = {label: judge(label, record, f"Exercise {label}: passed" in outputs) for label in labels}
+    notes = [note for _, note in verdicts.values() if note]
+    if others := sorted({label for label, status in record.seen if status == "passed"} - set(labels)):
+        notes.append(f"Also passed, from other lessons: {', '.join(others)}.")
     # "lesson 02" and "ex. 02.1" are words, which no spreadsheet takes for a number or a date.
-    return {
-        "lesson": f"lesson {lesson}",
-        "passed": list(found.values()).count("passed"),
-        "out of": len(found),
-        **{
-            status: ", ".join(f"ex. {label}" for label in found if found[label] == status)
-            for status in ("failed", "not attempted", "not run")
-        },
-        "note": " ".join(notes[:5]),
-    }
+    row: dict[str, str | int] = {"lesson": f"lesson {lesson}", "out of": len(labels)}
+    for status in ("failed", "not attempted", "not run"):
+        row[status] = ", ".join(f"ex. {label}" for label in labels if verdicts[label][0] == status)
+    row["passed"] = sum(status == "passed" for status, _ in verdicts.values())
+    row["note"] = " ".join(notes + record.notes[:_MOST_NOTES])
+    return row
 
 
 def as_text(name: str) -> str:
@@ -124,19 +87,21 @@ def as_text(name: str) -> str:
 
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python course.py mark", description=__doc__)
-    parser.add_argument("folder", type=Path, help="searched for .ipynb files, subfolders included")
+    parser.add_argument("folder", type=Path, help="each file in it gets a row, subfolders included")
     parser.add_argument("--output", type=Path, help="by default marks.csv in the folder; never overwritten")
-    parser.add_argument("--seconds", type=float, default=300, help="for a notebook, and again for its checks")
+    parser.add_argument(
+        "--seconds", type=float, default=300, help="after this, a notebook's slow cells are cut short"
+    )
     options = parser.parse_args(arguments)
     names = sorted(
-        path.relative_to(options.folder) for path in options.folder.rglob("*.[iI][pP][yY][nN][bB]")
+        path.relative_to(options.folder) for path in options.folder.rglob("*") if not path.is_dir()
     )
-    names = [name for name in names if not {".ipynb_checkpoints", "__MACOSX"} & set(name.parts)]
+    names = [name for name in names if not _NOT_HANDED_IN & set(name.parts)]
     output = options.output or options.folder / "marks.csv"
     if not options.seconds > 0:
         parser.error("--seconds must be positive.")
     if not names:
-        parser.error(f"There is no .ipynb file in {options.folder}.")
+        parser.error(f"There is no file in {options.folder}.")
     if output.exists() or not output.parent.is_dir():
         parser.error(f"{output} exists already, or its folder does not. Name a new file with --output.")
     # Excel needs the byte-order mark to read accented names. Quotes keep a name in one cell, whatever the separator.

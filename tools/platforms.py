@@ -43,7 +43,9 @@ def obstacle() -> str | None:
         if machine not in ("x86_64", "aarch64") or library != "glibc" or _numbers(version) < OLDEST_GLIBC:
             return f"PyTorch needs a 64-bit Linux with glibc 2.28 or later.\n{_ELSEWHERE}"
     if python not in PYTHONS:
-        return f"The course needs Python {PYTHONS[0]} to {PYTHONS[-1]}, and this is {python}.\n{_OTHER_PYTHON}"
+        return (
+            f"The course needs Python {PYTHONS[0]} to {PYTHONS[-1]}, and this is {python}.\n{_OTHER_PYTHON}"
+        )
     if sysconfig.get_config_var("Py_GIL_DISABLED"):
         return f"The course needs the ordinary build of Python, not the free-threaded one.\n{_OTHER_PYTHON}"
     return None

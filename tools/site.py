@@ -17,7 +17,7 @@ import nbformat
 import yaml
 from nbformat import NotebookNode
 
-from . import archive, links
+from . import archive, pairs, repository
 from .lessons import BOOK, BUILD, LESSONS, NOTEBOOKS, executed, tags
 
 SOURCE = BUILD / "source"
@@ -84,23 +84,23 @@ def as_page(lesson: Path, notebook: NotebookNode, solutions: bool) -> NotebookNo
                 (function,) = re.findall(r'^check\("[\w.]+", (\w+)\)', cell.source, flags=re.MULTILINE)
                 cells.append(nbformat.v4.new_markdown_cell(folded_solution(lesson, function)))
     notebook.cells = cells
-    notebook.metadata.pop("jupytext")  # A downloaded page has no pair.
+    notebook.metadata.pop("jupytext", None)
     notebook.metadata.language_info = {"name": "python", "pygments_lexer": "ipython3"}
     return notebook
 
 
 def stage(notebooks: dict[Path, NotebookNode], solutions: bool) -> None:
     """Lay out pages and lessons in one folder, in which the lessons have the paths that launch buttons need."""
-    url, configuration = links.repository_url(), links.configuration()
+    url, configuration = repository.url(), repository.configuration()
     shutil.copytree(BOOK, SOURCE, ignore=shutil.ignore_patterns("_build", ".*"))
     for page in SOURCE.glob("*.md"):
         text = page.read_text(encoding="utf-8").replace("](../notebooks/", "](notebooks/")
-        page.write_text(links.with_badges(text, url), encoding="utf-8")
+        page.write_text(repository.with_badges(text, url), encoding="utf-8")
     (SOURCE / "notebooks").mkdir()
     for lesson, notebook in notebooks.items():
         page_path = SOURCE / "notebooks" / f"{lesson.stem}.ipynb"
-        nbformat.write(as_page(lesson, links.with_set_up(notebook, url), solutions), page_path)
-    name = links.github_name(url)
+        nbformat.write(as_page(lesson, repository.with_set_up(notebook, url), solutions), page_path)
+    name = repository.github_name(url)
     configuration["repository"]["url"] = f"https://github.com/{name}" if name else ""
     configuration["html"]["use_repository_button"] = bool(name)
     if not name:
@@ -118,7 +118,7 @@ def main() -> None:
     running.add_argument("--reuse", action="store_true", help="run only the lessons whose code cells changed")
     running.add_argument("--no-execute", action="store_true", help="run no lesson, and show no outputs")
     options = parser.parse_args()
-    links.repository_url(), mathjax()  # Either can fail, and should before the lessons have run.
+    repository.url(), mathjax()  # Either can fail, and should before the lessons have run.
     notebooks = {
         lesson: jupytext.read(lesson) if options.no_execute else executed(lesson, options.reuse)
         for lesson in LESSONS
@@ -131,6 +131,11 @@ def main() -> None:
     strict = ["--warningiserror", "--keep-going", "--quiet"]
     if subprocess.run(["jupyter-book", "build", str(SOURCE), "--path-output", str(BOOK), *strict]).returncode:
         raise SystemExit("The site has warnings or errors; they are listed above.")
+    for (
+        lesson
+    ) in LESSONS:  # What the download button offers is the student's notebook, not the page's source.
+        download = BUILD / "html" / "_sources" / "notebooks" / f"{lesson.stem}.ipynb"
+        nbformat.write(pairs.notebook_of(lesson, repository.url()), download)
     print(f"The site: {(BUILD / 'html' / 'index.html').as_uri()}")
     if options.no_solutions:
         print(f"The student archive: {archive.write(BUILD / 'learning-to-control.zip')}")

@@ -8,9 +8,6 @@ on:
 permissions:
   contents: read
 
-env:
-  PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu
-
 jobs:
   test:
     runs-on: ubuntu-latest
@@ -20,8 +17,8 @@ jobs:
       matrix:
         python: ["3.11", "3.12", "3.13"]
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
         with:
           python-version: ${{ matrix.python }}
       - run: .ci/run

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.linalg import norm
 from scipy.linalg import cho_factor, cho_solve, lstsq
 
-from .._threads import one_thread
-from .answer import Answer, Bounds
-from .arguments import Array, product
+from ..threads import one_thread
+from ._answer import Answer, Bounds
+from ._arguments import Array, product
 from .flows import Flow
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.linalg import norm
 from scipy.linalg import expm, hilbert, matrix_balance
 
-from .arguments import EPS, Array
+from ._arguments import EPS, Array
 
 TAYLOR_TERMS = 19  # 1/19! is below round-off.
 

@@ -10,8 +10,8 @@ from scipy.linalg import cho_factor, cho_solve
 from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 
-from .._threads import one_thread
-from .arguments import Array
+from ..threads import one_thread
+from ._arguments import Array
 
 NUGGET = 1e-12  # Added to a kernel matrix's diagonal. The data have no noise, so it only guards round-off.
 
@@ -142,6 +142,7 @@ def fit_dnn(x: Array, y: Array, seed: int = 0, width: int = 32, iterations: int 
         return value
 
     optimiser = torch.optim.LBFGS(hidden, max_iter=iterations, history_size=20, line_search_fn="strong_wolfe")
-    optimiser.step(loss)
+    with one_thread():  # Only now is torch loaded, so that its threads can be limited.
+        optimiser.step(loss)
     last = last_layer()[1].numpy()
     return NetworkMap._make([*(weights.detach().numpy() for weights in hidden), last[:-1], last[-1]])

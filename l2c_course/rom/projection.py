@@ -4,22 +4,17 @@ The system is W x' = -K x + Bu, with W the Gram matrix, K = Σ θ_q K_q positive
 Nothing is discretised in time: in the modes of the projected K, every signal is a sum of exponentials.
 """
 
-from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.linalg import norm
-from numpy.typing import ArrayLike
 from scipy.linalg import cho_factor, cho_solve, eigh
 
-from .._threads import one_thread
-from .answer import Answer, Bounds
-from .arguments import Array, product
+from ._answer import Answer, Bounds
+from ._arguments import Array, product
+from ._statement import Statement
 from .flows import decay_integrals, modal_readout
-
-if TYPE_CHECKING:
-    from .problem import LinearQuadraticProblem
 
 ROUND_OFF = 4e-15  # What cancellation may hide in a sum of squares, relative to the sizes of its terms.
 
@@ -40,13 +35,13 @@ class Optimum(NamedTuple):
         H = self.G @ (self.G.T * self.adjoint) / np.add.outer(self.rates, self.rates)
         return self.initial - H @ np.exp(self.rates * T), H
 
-    def answer(self, problem: "LinearQuadraticProblem", source: str, basis: Array, bounds: Any) -> Answer:
+    def answer(self, problem: Statement, source: str, basis: Array, bounds: Any) -> Answer:
         gain = np.dot(self.G, np.transpose(problem.R_inverse_root))
         control = partial(modal_readout, self.rates, -gain, self.adjoint)
         return Answer(source, self.cost, problem.T, basis, self.modes @ self.adjoint, control, bounds)
 
 
-def optimum(problem: "LinearQuadraticProblem", K: Array, B: Array, initial: Array, target: Array) -> Optimum:
+def optimum(problem: Statement, K: Array, B: Array, initial: Array, target: Array) -> Optimum:
     """Solve the projected problem, whose data are given in an orthonormal basis."""
     rates, modes = eigh(-K, driver="evd", overwrite_a=True, check_finite=False)
     G, initial = modes.T @ product(B, problem.R_inverse_root), initial @ modes
@@ -70,7 +65,7 @@ class Projection(NamedTuple):
     def gain(self, theta_of_B: Array) -> float:
         return float(abs(theta_of_B) @ self.input_gains)
 
-    def solve(self, problem: "LinearQuadraticProblem", thetas: list[Array]) -> tuple[Optimum, Bounds]:
+    def solve(self, problem: Statement, thetas: list[Array]) -> tuple[Optimum, Bounds]:
         K, B, initial, target = map(_combine, thetas, self)
         ratios = thetas[0] / self.reference
         coercivity = ratios.min() - 1e-10 * abs(ratios).sum()  # K ⪰ coercivity K̄
@@ -121,26 +116,3 @@ def _combine(theta: Array, terms: Array) -> Array:
 
 def affine_coefficients(problem: Any, mu: Array) -> list[Array]:
     return [part.theta(mu) for part in (problem.A, problem.B, problem.initial, problem.target)]
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class ProjectedModel:
-    """A basis (n, size) for states and adjoints, the record of its greedy run, and the projected system."""
-
-    problem: "LinearQuadraticProblem"
-    basis: Array
-    picks: np.ndarray
-    history: Array
-    converged: bool
-    projection: Projection
-
-    @one_thread()
-    def solve(self, mu: ArrayLike) -> Answer:
-        """The projected problem's optimum with its bounds. Only reading its `adjoint` touches n numbers."""
-        thetas = affine_coefficients(self.problem, self.problem.parameter(mu))
-        best, bounds = self.projection.solve(self.problem, thetas)
-        return best.answer(self.problem, "projected", self.basis, bounds)
-
-    def __repr__(self) -> str:
-        size, bound = self.basis.shape[1], self.history[-1]
-        return f"ProjectedModel(size={size}, largest training bound={bound:.2e}, converged={self.converged})"

@@ -1,4 +1,4 @@
-"""Save policies and reduced models as numbers and settings, never as code."""
+"""Save policies and reduced models as numbers and settings, never as code; and export policies."""
 
 import json
 from importlib import import_module
@@ -7,12 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from .. import systems
-from . import archive
-from .archive import Arrays, FilePath
+from .. import installing, stopping, systems
+from . import _archive
+from ._archive import Arrays, FilePath
 
-# Each family's module has pack, unpack and probe. It is imported when needed: reduced models need no torch.
-_FAMILIES = {"policy": "policies", "swarm": "policies", "rom": "reduced_models"}
+__all__ = ["export", "load", "save"]
+
+# A model that can be saved names its family in the attribute `saved_as`, and so does its file. Each family's
+# module has pack, unpack and probe. It is imported when needed: reduced models need no torch.
+_FAMILIES = {"policy": "_policies", "swarm": "_policies", "rom": "_reduced_models"}
 
 
 def _family(name: str) -> ModuleType:
@@ -21,17 +24,17 @@ def _family(name: str) -> ModuleType:
 
 def save(model: Any, path: FilePath) -> None:
     """Write a policy or a reduced model to `path`. An older file there is replaced only by a complete one."""
-    homes = (kind.__module__.split(".") for kind in type(model).__mro__)
-    name = next((home[1] for home in homes if home[0] == "l2c_course" and home[1] in _FAMILIES), None)
-    if name is None:
+    name = getattr(type(model), "saved_as", "")
+    if name not in _FAMILIES:
         raise TypeError(f"Only policies and reduced models can be saved, found {type(model).__name__}.")
+    stopping.warn_if_unfinished(model)
     problem, settings, arrays = _family(name).pack(model)
     arrays |= _probe(name, problem, arrays)
     # A built-in problem that was altered afterwards no longer answers to its name.
     origin = getattr(problem, "origin", None)
     if origin and _difference(_probe(name, _build(origin), arrays), arrays):
         origin = None
-    archive.write(path, {"family": name, "problem": origin, "settings": settings}, arrays)
+    _archive.write(path, {"family": name, "problem": origin, "settings": settings}, arrays)
 
 
 def load(path: FilePath, *, problem: Any = None, network: Any = None) -> Any:
@@ -40,7 +43,7 @@ def load(path: FilePath, *, problem: Any = None, network: Any = None) -> Any:
     Built-in problems and networks are rebuilt by name. Pass your own as `problem` or `network`: each is
     checked against how the original answered some stored inputs. The weights go into a copy of `network`.
     """
-    header, arrays = archive.read(path)
+    header, arrays = _archive.read(path)
     if problem is None and header["problem"] is None:
         raise ValueError(f"{path} was made for a problem of your own. Pass it in: load(path, problem=...).")
     family = _family(header["family"])
@@ -48,11 +51,26 @@ def load(path: FilePath, *, problem: Any = None, network: Any = None) -> Any:
         problem = family.as_saved(_build(header["problem"]), header["settings"])
     if differing := _difference(_probe(header["family"], problem, arrays), arrays):
         raise ValueError(f"This is not the problem that {path} was made for: it differs in {differing}.")
-    return family.unpack(problem, header["settings"], arrays, network)
+    model = family.unpack(problem, header["settings"], arrays, network)
+    stopping.warn_if_unfinished(model)
+    return model
+
+
+def export(policy: Any, path: FilePath) -> None:
+    """Write a DPC policy as one ONNX file, with its scaling and its input bounds. It needs the extra "onnx".
+
+    The inputs are "x" (batch, nx) and "xi" (batch, nxi) in float32, and the step "k" (batch,) in int64. There is
+    no "xi" if the problem has no parameters, and no "k" if the policy is stationary. The output is "u".
+    """
+    installing.require("onnx", "onnx", "onnxscript")
+    from ._onnx import write
+
+    stopping.warn_if_unfinished(policy)
+    write(policy, path)
 
 
 def _build(origin: Any) -> Any:
-    name, arguments = json.loads(archive.to_json(origin))
+    name, arguments = json.loads(_archive.to_json(origin))
     return getattr(systems, name)(**arguments)
 
 
@@ -65,6 +83,6 @@ def _probe(family: str, problem: Any, arrays: Arrays) -> Arrays:
 def _difference(found: Arrays, saved: Arrays) -> str | None:
     """The first aspect in which a problem's answers are not the saved ones."""
     for key in [*found, *(key for key in saved if key.startswith("problem/"))]:
-        if key not in found or key not in saved or not archive.agree(found[key], saved[key]):
+        if key not in found or key not in saved or not _archive.agree(found[key], saved[key]):
             return key.removeprefix("problem/")
     return None

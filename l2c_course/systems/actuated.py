@@ -8,6 +8,7 @@ import numpy as np
 from .. import _checks, maths
 from ..maths import Array
 from ..problem import Problem
+from ._origin import built_in
 from .fields import DirichletGrid, Grid, Ring, linear_map
 
 SENSORS = 16  # A policy reads a field at this many places, whatever the grid.
@@ -56,6 +57,7 @@ def _tracking(grid: Grid, draw: Callable[..., Array], actuators: int, effort: fl
     )
 
 
+@built_in
 def heat(
     points: int = 64,
     actuators: int = 4,
@@ -72,6 +74,7 @@ def heat(
     return _actuated(grid, grid.solver(diffusivity, dt), 1, width=width, limit=limit, **task)
 
 
+@built_in
 def fisher_kpp(
     points: int = 64,
     actuators: int = 4,
@@ -95,6 +98,7 @@ def fisher_kpp(
     return _actuated(grid, step, substeps, width=width, limit=limit, **task)
 
 
+@built_in
 def burgers(
     points: int = 64,
     actuators: int = 2,

@@ -5,6 +5,7 @@ from scipy import sparse
 
 from .._checks import whole_number
 from ..rom import Affine, LinearQuadraticProblem
+from ._origin import built_in
 
 
 def _interval(n: int) -> tuple[np.ndarray, float, sparse.sparray, np.ndarray]:
@@ -18,6 +19,7 @@ def _interval(n: int) -> tuple[np.ndarray, float, sparse.sparray, np.ndarray]:
     return h * np.arange(1, n + 1), h, laplacian, ends
 
 
+@built_in
 def boundary_heat(n: int = 100) -> LinearQuadraticProblem:
     """z_t = μ1 z_yy on `n` interior points. The two end temperatures steer sin πy towards μ2 y."""
     y, h, laplacian, ends = _interval(n)
@@ -34,6 +36,7 @@ def boundary_heat(n: int = 100) -> LinearQuadraticProblem:
     )
 
 
+@built_in
 def damped_wave(n: int = 100, damping: float = 10.0) -> LinearQuadraticProblem:
     """z_tt + damping z_t = μ z_yy, with state (z, z_t). The right end steers sin πy towards y, at rest."""
     y, h, laplacian, ends = _interval(n)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -14,10 +14,10 @@ from torch.fft import fft, irfft, rfft
 from .. import _checks
 from ..problem import Trajectory
 from ..swarm_problem import Sensors, SwarmProblem
+from ._origin import built_in
 
 COARSEST_CELL = 0.8  # A coarser grid cannot hold the waves that take energy out of the field.
 SPIN_UP = 50.0  # The time in which random waves of about the right size settle on the attractor.
-PRACTICE_SPACINGS = (3.0, 1.25, 2.5, 0.6, 2.8, 1.9, 2.5, 0.3)  # From just below π, where control ends.
 MOST = 2**20  # Grid points, and agents.
 
 
@@ -31,7 +31,6 @@ class KuramotoSivashinsky(SwarmProblem):
     dt: float
     horizon: int
     family = "Kuramoto–Sivashinsky"
-    recipe: ClassVar = {"updates": 200, "batch": 8, "learning_rate": 0.007}
 
     def __post_init__(self) -> None:
         self.length, self.dt = _checks.positive("length", self.length), _checks.positive("dt", self.dt)
@@ -123,16 +122,8 @@ class KuramotoSivashinsky(SwarmProblem):
         # All places on a ring are alike, so only the distance to the next agent is worth knowing.
         return x.new_tensor([min(self.share, np.pi) - np.pi / 2])
 
-    def design(self) -> dict[str, Any]:
-        offsets = np.linspace(-4, 4, 13).tolist()
-        return {"offsets": offsets, "readings": 13, "context": 1, "pushes": [6.0]}
 
-    def practice(self) -> list[Self]:
-        """Swarms from sparse to dense. A dense one is done sooner, so its runs are shorter."""
-        counts = [math.ceil(self.length / spacing) for spacing in PRACTICE_SPACINGS]
-        return [self.replace(agents=m, horizon=math.ceil((0.5 + self.length / m) / self.dt)) for m in counts]
-
-
+@built_in
 def kuramoto_sivashinsky(
     length: float = 500.0, points: int = 1024, agents: int = 200, dt: float = 0.05, horizon: int = 200
 ) -> KuramotoSivashinsky:

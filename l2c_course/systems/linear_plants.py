@@ -9,6 +9,7 @@ from scipy.linalg import expm
 from .. import maths
 from ..maths import Array
 from ..problem import Constraint, Problem, uniform
+from ._origin import built_in
 
 
 def _linear(A: np.ndarray, B: np.ndarray) -> Callable[..., Array]:
@@ -24,6 +25,7 @@ def _within(name: str, limit: float, **options: Any) -> Constraint:
     return Constraint(name, lambda x, xi: maths.concat(x, -x) - limit, **options)
 
 
+@built_in
 def double_integrator(horizon: int = 15) -> Problem:
     """An unstable plant that must end within 0.1 of the origin. Its input is too weak to save every x0."""
     return Problem(
@@ -37,6 +39,7 @@ def double_integrator(horizon: int = 15) -> Problem:
     )
 
 
+@built_in
 def pvtol(horizon: int = 10) -> Problem:
     """A planar aircraft, linearised at hover. The state is (x, y, θ) and their rates; the step is 0.2."""
     mass, inertia, arm, gravity, drag = 4.0, 0.0475, 0.25, 9.8, 0.05
@@ -55,6 +58,7 @@ def pvtol(horizon: int = 10) -> Problem:
     )
 
 
+@built_in
 def obstacle(horizon: int = 20) -> Problem:
     """Reach a goal past an ellipse b (x₁ - c)² + (x₂ - d)² ≥ 0.25². The parameters are (goal, b, c, d)."""
     anywhere = uniform(x0=[(-0.1, 0.1)] * 2, xi=[(0.8, 1.2), (-0.2, 0.2), (1, 3), (0.3, 0.7), (0, 0.4)])

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,14 +14,17 @@ from torch.nn.functional import grid_sample, pad
 from .. import _checks, maths
 from ..problem import Constraint, Trajectory
 from ..swarm_problem import Sensors, SwarmProblem
-from ..training import soap
+from ._origin import built_in
 from .fields import MOST_POINTS, DirichletGrid
 
 MOST_AGENTS = 1024  # The collision penalty looks at every pair.
 CLEARANCE = 0.02  # Agents should keep this far from the walls.
 
 
-class Plant(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class Plant:
+    """The constants of one equation, and the settings with which `moving_agents` builds it."""
+
     dimension: int
     diffusivity: float
     footprint: float  # σ
@@ -29,14 +32,64 @@ class Plant(NamedTuple):
     region: float  # Agents start in the middles of equal cells that tile a central region of this side.
     radius: float  # The collision radius, as a share of the spacing at the start.
     collision_weight: float
-    defaults: tuple[int, int, float, float, int]  # points, agents, speed, dt, horizon
+    points: int
+    agents: int
+    speed: float
+    dt: float = 0.001
+    horizon: int = 300
 
 
 PLANTS = {
-    "heat": Plant(1, 0.2, 0.1, 8 * 40, 0.6 * 8 / 7, 7 / 12, 1, (100, 8, 2.0, 0.001, 300)),
-    "fisher-kpp": Plant(1, 0.005, 0.05, 20 * 40, 0.6 * 20 / 19, 0.5, 1, (100, 20, 2.0, 0.001, 300)),
-    "heat-2d": Plant(2, 0.2, 0.15, 16 * 40, 0.64, 0.5, 20, (32, 16, 5.0, 0.001, 300)),
-    "density": Plant(2, 0.01, 0.15, 6, 0.8, 0.4, 20, (24, 16, 1.0, 0.01, 200)),
+    "heat": Plant(
+        dimension=1,
+        diffusivity=0.2,
+        footprint=0.1,
+        strength=8 * 40,
+        region=0.6 * 8 / 7,
+        radius=7 / 12,
+        collision_weight=1,
+        points=100,
+        agents=8,
+        speed=2.0,
+    ),
+    "fisher-kpp": Plant(
+        dimension=1,
+        diffusivity=0.005,
+        footprint=0.05,
+        strength=20 * 40,
+        region=0.6 * 20 / 19,
+        radius=0.5,
+        collision_weight=1,
+        points=100,
+        agents=20,
+        speed=2.0,
+    ),
+    "heat-2d": Plant(
+        dimension=2,
+        diffusivity=0.2,
+        footprint=0.15,
+        strength=16 * 40,
+        region=0.64,
+        radius=0.5,
+        collision_weight=20,
+        points=32,
+        agents=16,
+        speed=5.0,
+    ),
+    "density": Plant(
+        dimension=2,
+        diffusivity=0.01,
+        footprint=0.15,
+        strength=6,
+        region=0.8,
+        radius=0.4,
+        collision_weight=20,
+        points=24,
+        agents=16,
+        speed=1.0,
+        dt=0.01,
+        horizon=200,
+    ),
 }
 
 
@@ -54,7 +107,6 @@ class MovingAgents(SwarmProblem):
     dt: float
     horizon: int
     effort: float
-    recipe: ClassVar = dict(updates=120, batch=8, learning_rate=0.02, penalty=5.0, optimiser=soap)
     pushes = 1  # The components of one agent's push.
 
     def __post_init__(self) -> None:
@@ -100,7 +152,7 @@ class MovingAgents(SwarmProblem):
 
     @property
     def push_limit(self) -> float:
-        return self.constants.strength / self.constants.defaults[1]
+        return self.constants.strength / self.constants.agents
 
     def field(self, x: Tensor) -> Tensor:
         return x[..., : self.nxi]
@@ -207,40 +259,21 @@ class MovingAgents(SwarmProblem):
         positions = self.positions(x)
         return 4 * torch.cat([positions - 0.5, positions - maths.constant(self.homes, like=x)], -1)
 
-    def design(self) -> dict[str, Any]:
-        offsets = self.footprint * np.linspace(-2, 2, 9 if self.dimension == 1 else 5)
-        return {
-            "offsets": offsets.tolist(),
-            "readings": 2 * len(offsets) ** self.dimension,
-            "context": 2 * self.dimension,
-            "pushes": [self.constants.strength] * self.pushes,
-            "speeds": [self.speed / self.dimension**2] * self.dimension,
-            "tracking": True,
-        }
-
-    def practice(self) -> list[Self]:
-        """The same swarm: the first moments in short steps, and the whole run in long ones."""
-        return [self._in_steps(0.001, duration=0.02), self._in_steps(0.005, duration=math.inf)]
-
-    def _in_steps(self, dt: float, duration: float) -> Self:
-        dt, duration = max(dt, self.dt), min(duration, self.dt * self.horizon)
-        return self.replace(dt=dt, horizon=max(1, round(duration / dt)))
-
 
 class Density(MovingAgents):
     """z_t + ∇·(z w) = diffusivity Δz, with no flux through the walls, and w = Σ u_i exp(-|y - p_i|² / (2σ²))."""
 
-    recipe: ClassVar = MovingAgents.recipe | dict(updates=140, batch=6, learning_rate=0.025, penalty=2.0)
     pushes = 2
 
     def _discretise(self) -> None:
-        if self.dt > (longest := self._longest_step()):
+        if self.dt > (longest := self.longest_step()):
             raise ValueError(f"On {self.points} points dt must be at most {longest:.3g}, found {self.dt:g}.")
         self.grid = (np.arange(self.points) + 0.5) / self.points
         self._to_grid = self._from_nodes(self.grid)
         self._to_faces = self._from_nodes(np.arange(1, self.points) / self.points)
 
-    def _longest_step(self) -> float:
+    def longest_step(self) -> float:
+        """The largest dt at which neither the flow nor the diffusion empties a cell."""
         return min(0.5 / self.points, 0.25 / (self.constants.diffusivity * self.points**2))
 
     @property
@@ -278,9 +311,6 @@ class Density(MovingAgents):
     def fields(self, count: int, rng: np.random.Generator) -> list[np.ndarray]:
         return list(self.blobs(rng.uniform(0.25, 0.75, (2, count, 2)), rng.uniform(0.09, 0.12, (2, count))))
 
-    def practice(self) -> list[Self]:
-        return [self._in_steps(self._longest_step(), duration=1.0)]
-
 
 def _spread(agents: int, dimension: int) -> np.ndarray:
     """The middles of `agents` cells of equal size that tile the unit interval or square, row by row."""
@@ -295,6 +325,7 @@ def _kind(plant: str) -> type[MovingAgents]:
     return Density if plant == "density" else MovingAgents
 
 
+@built_in
 def moving_agents(
     plant: str,
     points: int | None = None,
@@ -309,7 +340,8 @@ def moving_agents(
     `points` is along each axis, and `speed=0` fixes the agents. `effort` weighs the inputs in the cost.
     Settings that are left out suit the plant.
     """
-    kind, given = _kind(plant), (points, agents, speed, dt, horizon)
-    settings: list[Any] = [d if g is None else g for g, d in zip(given, PLANTS[plant].defaults, strict=True)]
-    settings.append(effort)
-    return kind(plant, *settings)
+    kind, given = _kind(plant), dict(points=points, agents=agents, speed=speed, dt=dt, horizon=horizon)
+    settings: dict[str, Any] = {
+        name: getattr(PLANTS[plant], name) if value is None else value for name, value in given.items()
+    }
+    return kind(plant, effort=effort, **settings)

@@ -5,6 +5,7 @@ import math
 from .. import _checks, maths
 from ..maths import Array
 from ..problem import Constraint, Problem, uniform
+from ._origin import built_in
 
 # The reactor's unstable equilibrium: the temperature is chosen, and concentration and coolant flow follow.
 _TEMPERATURE = 0.6519
@@ -20,6 +21,7 @@ def reactor_rate(x: Array, u: Array, xi: Array) -> Array:
     return maths.stack((1 - concentration) / 20 - reaction, (0.3947 - temperature) / 20 + reaction - cooling)
 
 
+@built_in
 def reactor(horizon: int = 36) -> Problem:
     """Hold an exothermic reaction at its unstable equilibrium. From some x0, no cooling keeps the limits."""
 
@@ -56,6 +58,7 @@ def swing_cost(x: Array, u: Array, weights: Array) -> Array:
     return (weights * maths.stack(maths.cos(angle) - 1, maths.sin(angle), rate, u[..., 0]) ** 2).sum(-1)
 
 
+@built_in
 def pendulum(horizon: int = 20, gravity: float = 10.0, mass: float = 1.0, length: float = 1.0) -> Problem:
     """Keep a pendulum upright with a torque too weak to hold it beyond 0.41 rad. The state is (θ, θ')."""
     constants = {"gravity": gravity, "mass": mass, "length": length}

@@ -8,6 +8,7 @@ from skfem.models.poisson import laplace, mass, unit_load
 
 from .._checks import whole_number
 from ..rom import Affine, LinearQuadraticProblem
+from ._origin import built_in
 
 INCLUSIONS = [((0.1, 0.4), (0.2, 0.6)), ((0.6, 0.8), (0.4, 0.9))]  # The extent of each in y1 and in y2.
 
@@ -19,6 +20,7 @@ def plate_mesh(cells: int) -> MeshTri:
     return MeshTri.init_tensor(*[np.linspace(0, 1, cells + 1)] * 2)
 
 
+@built_in
 def heated_plate(cells: int = 100) -> LinearQuadraticProblem:
     """Warm the plate from temperature 1 to 2 by the heat fluxes through its left and right edges.
 

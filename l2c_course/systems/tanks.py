@@ -5,6 +5,7 @@ import numpy as np
 from .. import _checks, maths
 from ..maths import Array
 from ..problem import Constraint, Problem, uniform
+from ._origin import built_in
 
 # Row i holds what the outflow of tank i adds to each level.
 DRAINS = np.array([[-0.04, 0.04], [0.0, -0.04]])
@@ -23,6 +24,7 @@ def dynamics(x: Array, u: Array, xi: Array) -> Array:
     return maths.rk4_step(rate, x, dt=1.0)
 
 
+@built_in
 def two_tank(horizon: int = 30) -> Problem:
     """Bring both levels to the reference xi, and end within 0.01 of it. Values from NeuroMANCER's tutorial."""
     terms = 2 * (_checks.whole_number("horizon", horizon) + 1)  # The cost is a mean over tanks and states.

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from references import linear_quadratic, riccati, tank_scenarios
 from torch import nn
 
-from l2c_course import dpc, evaluate, maths, rollout, systems, training, uniform
+from l2c_course import dpc, evaluate, maths, rollout, systems, uniform
 
 
 def quick(problem, **options):
@@ -133,22 +133,3 @@ def test_dynamics_that_cut_the_gradient_are_refused(dynamics):
 def test_a_request_too_large_for_memory_is_refused():
     with pytest.raises(ValueError, match="limit is 250,000,000"):
         dpc.train(systems.two_tank(), batch=10**6)
-
-
-def test_an_interrupt_keeps_the_best_weights():
-    model, visited = nn.Linear(1, 1, bias=False), []
-    nn.init.zeros_(model.weight)
-
-    def loss():
-        if len(visited) == 6:
-            raise KeyboardInterrupt
-        visited.append(model.weight.item())
-        return -model.weight.sum()
-
-    def validate():
-        return (model.weight - 0.25).abs()
-
-    with pytest.warns(UserWarning, match="interrupted after 6 updates; the best"):
-        history = training.fit(model, loss, validate=validate, updates=10, learning_rate=0.1, progress=False)
-    assert history.interrupted
-    assert model.weight.item() == min(visited, key=lambda weight: abs(weight - 0.25)) < visited[-1]

@@ -68,7 +68,7 @@ def assert_same_loss_and_gradient(found, wanted, module):
 @pytest.mark.filterwarnings("error::UserWarning")
 def test_loss_and_gradient_equal_plain_torch(build):
     problem = build().to(torch.float64)
-    handed, scenarios = to_neuromancer(problem, penalty=3.0), problem.sample(7)
+    handed, scenarios = to_neuromancer(problem, price=3.0), problem.sample(7)
     run = l2c_course.rollout(problem, handed.policy.act, *scenarios)
     hard = sum(each.violation(run).sum((1, 2)) for each in problem.constraints if each.price is None)
     found = handed.problem(handed.data(*scenarios))["test_loss"]
@@ -132,7 +132,7 @@ def test_bad_input_is_named(tanks):
     with pytest.raises(ValueError, match="another problem"):
         to_neuromancer(tanks, dpc.Policy(dataclasses.replace(tanks, horizon=3)))
     with pytest.raises(ValueError, match="penalty"):
-        to_neuromancer(tanks, penalty=0)
+        to_neuromancer(tanks, price=0)
     handed = to_neuromancer(tanks)
     with pytest.raises(ValueError, match="smaller batch"):
         handed.trainer(batch=10**6)

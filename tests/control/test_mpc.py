@@ -91,7 +91,7 @@ def test_a_failed_solve_is_never_silent():
     with pytest.raises(mpc.SolverError, match=r"row 1 at step 0.*Infeasible"):
         expert([[1.0], [9.0]], None, 0)
     plan = expert.plan([9.0])
-    assert not plan.success and np.isnan(plan.u).all() and np.isnan(plan.cost)
+    assert not plan.converged and np.isnan(plan.u).all() and np.isnan(plan.cost)
     assert expert.feasible([[3.9], [4.1]]).tolist() == [True, False]
 
 
@@ -108,7 +108,7 @@ def test_calls_follow_the_shared_convention(tanks):
 def test_a_torch_only_model_is_refused():
     with pytest.raises(TypeError, match="torch-only"):
         mpc.MPC(integrator(dynamics=lambda x, u, xi: torch.tanh(x) + u))
-    assert mpc.MPC(integrator(dynamics=lambda x, u, xi: maths.tanh(x) + u)).plan([0.5]).success
+    assert mpc.MPC(integrator(dynamics=lambda x, u, xi: maths.tanh(x) + u)).plan([0.5]).converged
 
 
 def test_the_cheaper_side_of_an_obstacle_is_found():

@@ -4,7 +4,8 @@ import pytest
 import torch
 from references import linear_quadratic
 
-from l2c_course import dpc, unrolling
+from l2c_course import dpc
+from l2c_course.dpc import _unrolling as unrolling
 
 
 def assert_same_run_and_gradient(horizon):

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import onnxruntime
 import pytest
@@ -53,6 +55,14 @@ def test_a_stationary_float64_policy_without_parameters_takes_only_the_state(tmp
     x, _ = problem.sample(9)
     np.testing.assert_allclose(exported(policy, tmp_path)(x=np.float32(x)), policy(x), atol=1e-5)
     assert policy.low.dtype == torch.float64
+
+
+def test_no_file_holds_a_path_of_this_computer(tmp_path):
+    policy = dpc.Policy(jacketed_vessel())
+    l2c_course.export(policy, tmp_path / "policy.onnx")
+    l2c_course.save(policy, tmp_path / "policy.npz")
+    for path in tmp_path.iterdir():
+        assert not re.search(rb"\.py\b|site-packages|new_plants", path.read_bytes())
 
 
 def test_only_policies_are_exported(tmp_path):

@@ -1,16 +1,16 @@
 import dataclasses
+import os
 import pickle
 import subprocess
 import sys
 
-import numpy as np
 import pytest
 import torch
 from references import linear_quadratic
 from torch import nn
 
-from l2c_course import dpc, evaluate, load, mpc, rom, save, systems
-from l2c_course.saving import archive
+from l2c_course import dpc, evaluate, export, load, mpc, rom, save, systems
+from l2c_course.saving import _archive as archive
 
 
 @pytest.fixture(scope="module")
@@ -20,8 +20,8 @@ def policy():
 
 @pytest.fixture
 def path(policy, tmp_path):
-    save(policy, tmp_path / "my policy.pt")
-    return tmp_path / "my policy.pt"
+    save(policy, tmp_path / "my policy.npz")
+    return tmp_path / "my policy.npz"
 
 
 def in_new_process(code, path):
@@ -48,7 +48,7 @@ def test_own_problem_and_network_are_asked_for_and_checked(tmp_path):
     def network(activation=nn.Tanh, width=5):
         return nn.Sequential(nn.Linear(4, width), activation(), nn.Linear(width, 1))
 
-    problem, path = linear_quadratic(), tmp_path / "own.pt"
+    problem, path = linear_quadratic(), tmp_path / "own.npz"
     policy = dpc.train(problem, network=network(), updates=5, progress=False)
     save(policy, path)
     reloaded = load(path, problem=linear_quadratic(), network=network())
@@ -72,9 +72,9 @@ def test_an_altered_built_in_problem_counts_as_ones_own(tmp_path):
     changed_in_place = systems.two_tank()
     changed_in_place.horizon = 5
     for problem in (changed_in_place, dataclasses.replace(systems.two_tank(), horizon=5)):
-        save(dpc.Policy(problem), tmp_path / "altered.pt")
+        save(dpc.Policy(problem), tmp_path / "altered.npz")
         with pytest.raises(ValueError, match="problem of your own"):
-            load(tmp_path / "altered.pt")
+            load(tmp_path / "altered.npz")
 
 
 def test_cut_damaged_and_foreign_files_are_named(path):
@@ -97,12 +97,11 @@ def test_a_newer_format_asks_for_an_update(policy, path, monkeypatch):
 
 
 def test_a_failed_write_leaves_the_older_file(policy, path, monkeypatch):
-    def disk_full(draft, **members):
-        draft.write_bytes(b"half")
+    def disk_full(descriptor):
         raise OSError("No space left on device")
 
     before = path.read_bytes()
-    monkeypatch.setattr(np, "savez", disk_full)
+    monkeypatch.setattr(os, "fsync", disk_full)
     with pytest.raises(OSError, match="No space"):
         save(policy, path)
     assert path.read_bytes() == before and list(path.parent.iterdir()) == [path]
@@ -113,4 +112,37 @@ def test_other_things_are_not_saved(policy, tmp_path):
         with pytest.raises(TypeError, match="Only policies and reduced models"):
             save(thing, tmp_path / "thing")
     with pytest.raises(FileNotFoundError, match="folder"):
-        save(policy, tmp_path / "missing" / "policy.pt")
+        save(policy, tmp_path / "missing" / "policy.npz")
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no such modes.")
+@pytest.mark.parametrize("write", [save, export])
+def test_an_older_file_keeps_its_permissions(policy, tmp_path, write):
+    path, link = tmp_path / "private.onnx", tmp_path / "link.onnx"
+    link.symlink_to(path)
+    for mode in (0o600, 0o664):
+        path.write_text("older")
+        path.chmod(mode)
+        write(policy, link)
+        assert path.stat().st_mode & 0o777 == mode and path.stat().st_size > 1000 and link.is_symlink()
+    path.write_text("older")
+    path.chmod(0o444)
+    with pytest.raises(PermissionError, match="read-only"):
+        write(policy, path)
+    assert path.read_text() == "older" and len(list(tmp_path.iterdir())) == 2
+
+
+def test_a_new_file_gets_the_usual_permissions_and_a_folder_is_not_replaced(policy, path):
+    usual = path.with_name("usual")
+    usual.touch()
+    assert path.stat().st_mode == usual.stat().st_mode
+    with pytest.raises(FileExistsError, match="folder"):
+        save(policy, path.parent)
+
+
+def test_a_subclass_from_any_module_is_saved(policy, tmp_path):
+    class Mine(dpc.Policy):
+        pass
+
+    save(Mine(policy.problem), tmp_path / "mine.npz")
+    assert isinstance(load(tmp_path / "mine.npz"), dpc.Policy)

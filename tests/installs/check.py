@@ -22,7 +22,7 @@ import psutil
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from lesson_files import LESSONS, NOTEBOOKS, ROOT, number
 
-from tools import links
+from tools import repository
 
 TORCH = re.search(r"^torch==\S+", (ROOT / "constraints.txt").read_text(), re.MULTILINE)[0]
 USE_IT = """
@@ -95,7 +95,10 @@ def notebook(python):
     """A lone lesson, with its exercises answered, where torch and ipywidgets 7 are present as on Colab."""
     program = environment(python, TORCH, "ipywidgets==7.7.1", "nbclient") / "python"
     lesson = LESSONS[1]
-    lone, text = links.with_set_up(jupytext.read(lesson), ROOT.as_uri()), lesson.read_text(encoding="utf-8")
+    lone, text = (
+        repository.with_set_up(jupytext.read(lesson), ROOT.as_uri()),
+        lesson.read_text(encoding="utf-8"),
+    )
     answers = (NOTEBOOKS / "solutions" / lesson.name).read_text(encoding="utf-8")
     checks = "".join(f"assert {call}\n" for call in re.findall(r"^check\(.*", text, re.MULTILINE))
     lone.cells.append(nbformat.v4.new_code_cell(answers + checks))

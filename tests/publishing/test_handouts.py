@@ -1,6 +1,8 @@
 """Folded solutions, the student archive and slides."""
 
 import re
+import subprocess
+import sys
 import zipfile
 
 import jupytext
@@ -9,6 +11,7 @@ from lesson_files import LESSONS
 
 from l2c_course.exercises import check
 from tools import archive, site, slides
+from tools.lessons import SCRIPTS
 
 
 @pytest.mark.parametrize("lesson", LESSONS, ids=lambda path: path.stem)
@@ -27,11 +30,16 @@ def test_each_folded_solution_defines_all_that_it_uses(lesson):
 
 
 def test_the_student_archive_has_every_lesson_and_no_answer(tmp_path):
-    names = zipfile.ZipFile(archive.write(tmp_path / "course.zip")).namelist()
+    with zipfile.ZipFile(archive.write(tmp_path / "course.zip")) as file:
+        file.extractall(tmp_path / "unpacked")
+    (folder,) = (tmp_path / "unpacked").iterdir()
+    assert re.fullmatch(r"course-\d{6}-\d{4}", folder.name), "A later archive must not unpack over this one."
+    names = {path.relative_to(folder).as_posix() for path in folder.rglob("*")}
     assert not [name for name in names if "solutions" in name or "tests/" in name]
-    for lesson in LESSONS:
-        assert {f"course/notebooks/{lesson.stem}{suffix}" for suffix in (".py", ".ipynb")} <= set(names)
-    assert {"course/course.py", "course/constraints.txt", "course/l2c_course/dpc.py"} <= set(names)
+    notebooks = {name for name in names if name.startswith("notebooks/")}
+    assert notebooks == {f"notebooks/{script.stem}.ipynb" for script in SCRIPTS}
+    assert {"constraints.txt", "l2c_course/__init__.pyi", ".jupyter/labconfig/page_config.json"} <= names
+    subprocess.run([sys.executable, "-S", "-c", "import course, tools.environment"], cwd=folder, check=True)
 
 
 def test_slides_start_anew_at_each_heading():

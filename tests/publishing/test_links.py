@@ -1,57 +1,66 @@
-import importlib.metadata
 import importlib.util
+import re
 import subprocess
 import sys
 
 import jupytext
 import pytest
-from lesson_files import LESSONS, ROOT, copy_course
+from lesson_files import NOTEBOOKS, ROOT, copy_course
 
-from tools import links
-from tools.lessons import code_cells
+from tools import repository
+from tools.lessons import SCRIPTS, code_cells
+
+URL = "https://github.com/example/course.git"
+
+
+def text_of(path):
+    return "\n".join(cell.source for cell in jupytext.read(path).cells if cell.cell_type == "markdown")
+
+
+def links_in(text):
+    return re.findall(r"\]\(([^)#\s]+)[^)]*\)", re.sub(r"\$[^$]*\$|`[^`]*`", "", text))
 
 
 def test_lessons_and_readme_follow_the_setting():
-    url, readme = links.repository_url(), (ROOT / "README.md").read_text(encoding="utf-8")
-    assert links.badges(url) in readme, "Run: python course.py link"
-    for lesson in LESSONS:
-        first = code_cells(jupytext.read(lesson))[0]
-        assert first.source == code_cells(links.with_set_up(jupytext.read(lesson), url))[0].source
+    url, readme = repository.url(), (ROOT / "README.md").read_text(encoding="utf-8")
+    assert repository.badges(url) in readme, "Run: python course.py link"
+    for script in SCRIPTS:
+        first = code_cells(jupytext.read(script))[0]
+        assert first.source == code_cells(repository.with_set_up(jupytext.read(script), url))[0].source
 
 
-def test_one_setting_reaches_badges_and_both_files_of_each_pair(tmp_path):
-    course, url = copy_course(tmp_path / "my course"), "https://github.com/example/course.git"
+def test_each_local_link_has_a_target():
+    local = [link for script in SCRIPTS for link in links_in(text_of(script)) if "://" not in link]
+    assert len(local) > 10 and all((NOTEBOOKS / link).is_file() for link in local)
+
+
+def test_one_setting_reaches_badges_set_up_cells_and_links(tmp_path):
+    course = copy_course(tmp_path / "my course")
     settings = course / "book" / "_config.yml"
-    settings.write_text(settings.read_text().replace(f'url: "{links.repository_url()}"', f"url: {url}"))
+    settings.write_text(settings.read_text().replace(f'url: "{repository.url()}"', f"url: {URL}"))
     subprocess.run([sys.executable, "-m", "tools.links"], cwd=course, check=True)
     readme = (course / "README.md").read_text(encoding="utf-8")
-    assert "colab.research.google.com/github/example/course/blob/main/notebooks/01_" in readme
+    assert "colab.research.google.com/github/example/course/blob/main/notebooks/00_" in readme
     assert "mybinder.org/v2/gh/example/course/main" in readme
     for path in (course / "notebooks").glob("[0-9][0-9]*"):
-        cells = [cell.source for cell in jupytext.read(path).cells if "REPOSITORY" in cell.source]
-        assert cells == [links.SET_UP.format(url=f'"{url}"')]
+        assert f'REPOSITORY = "{URL}"' in code_cells(jupytext.read(path))[0].source
+    for script in SCRIPTS:
+        lone = text_of(course / "notebooks" / f"{script.stem}.ipynb")
+        assert repository.local_links(lone, URL) == text_of(script)
+        for link in links_in(lone):
+            if "example/course/blob/main/" in link:
+                assert (ROOT / link.split("/blob/main/")[1]).is_file()
+            else:
+                assert "://" in link or f"/blob/main/notebooks/{link})" in lone
 
 
-def run_set_up(monkeypatch, url, present):
-    commands = []
-    monkeypatch.setattr(importlib.util, "find_spec", lambda name: name in present)
-    monkeypatch.setattr(
-        subprocess, "run", lambda command, **_: commands.append(command) or subprocess.CompletedProcess([], 0)
-    )
-    exec(links.SET_UP.format(url=repr(url)), {})
-    return commands
-
-
-def test_set_up_does_nothing_where_the_course_is_installed(monkeypatch):
-    assert run_set_up(monkeypatch, "", ["l2c_course"]) == []
+def test_set_up_does_nothing_where_the_course_is_installed(monkeypatch, capsys):
+    monkeypatch.setattr(subprocess, "Popen", None)
+    exec(repository.SET_UP.format(url='""', extras='"neuromancer", "onnx"'), {})
+    assert capsys.readouterr().out == ""
 
 
 def test_set_up_says_what_to_do_without_a_url(monkeypatch):
+    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     with pytest.raises(RuntimeError, match="git URL"):
-        run_set_up(monkeypatch, "", [])
-
-
-def test_set_up_pins_what_colab_has(monkeypatch):
-    (command,) = run_set_up(monkeypatch, "file:///course", ["torch", "ipywidgets"])
-    pins = [f"{name}=={importlib.metadata.version(name)}" for name in ("torch", "ipywidgets")]
-    assert command[-4:] == ["install", "git+file:///course", *pins]
+        exec(repository.SET_UP.format(url='""', extras=""), {})

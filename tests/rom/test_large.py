@@ -10,8 +10,8 @@ from rom_reference import graded_quadrature
 from scipy import sparse
 
 from l2c_course import load, rom, save, systems
-from l2c_course.rom import problem as problem_module
-from l2c_course.rom.arguments import product
+from l2c_course.rom import _problem as problem_module
+from l2c_course.rom._arguments import product
 
 
 def both_ways(build):
@@ -105,7 +105,7 @@ def test_models_answer_alike_after_saving(learned, tmp_path):
 
 def test_workers_do_not_change_the_result():
     large = both_ways(lambda: systems.heated_plate(10))[1]
-    one, two = (rom.greedy(large, large.grid(3), 1e-2, n_jobs=jobs) for jobs in (1, 2))
+    one, two = (rom.greedy(large, large.grid(3), 1e-2, workers=jobs) for jobs in (1, 2))
     assert np.array_equal(one.basis, two.basis) and np.array_equal(one.history, two.history)
 
 

@@ -7,7 +7,8 @@ import pytest
 from rom_reference import random_problem
 
 from l2c_course import rom, systems
-from l2c_course.rom import maps, reduced
+from l2c_course.rom import _reduced as reduced
+from l2c_course.rom import maps
 
 TOLERANCE = 1.005e-5
 METHODS = ["dnn", "vkoga", "gpr"]
@@ -86,7 +87,7 @@ def test_extend_drops_what_is_not_new_and_keeps_what_barely_is():
 
 def test_workers_and_memory_do_not_change_the_result(model, monkeypatch):
     monkeypatch.setattr(reduced, "KEPT_BYTES", 1e7)
-    other = rom.greedy(model.problem, model.parameters, TOLERANCE, n_jobs=2)
+    other = rom.greedy(model.problem, model.parameters, TOLERANCE, workers=2)
     assert np.array_equal(other.basis, model.basis) and np.array_equal(other.coefficients, model.coefficients)
 
 

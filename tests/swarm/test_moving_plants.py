@@ -171,7 +171,7 @@ def test_gradients_match_finite_differences(plant):
 @pytest.mark.parametrize(("plant", "points"), [("heat", 1000), ("heat-2d", 48), ("density", 48)])
 def test_no_array_grows_with_agents_times_grid(plant, points):
     problem, sizes = systems.moving_agents(plant, points, agents=900), []
-    policy, scenario = swarm.Policy(problem, swarm.BranchTrunk(**problem.design())), problem.sample(1)
+    policy, scenario = swarm.Policy(problem, swarm.recipe(problem).new_network()), problem.sample(1)
 
     class Sizes(TorchDispatchMode):
         def __torch_dispatch__(self, function, types, args=(), kwargs=None):

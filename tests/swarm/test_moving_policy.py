@@ -86,7 +86,7 @@ def test_least_error_is_below_what_optimised_inputs_reach():
 )
 def test_a_transferred_policy_is_saved_and_loaded_by_name(problem, changes, tmp_path):
     other = problem.replace(horizon=9).replace(**changes)
-    saved = swarm.Policy(problem, swarm.BranchTrunk(**problem.design())).on(other)
+    saved = swarm.Policy(problem, swarm.recipe(problem).new_network()).on(other)
     l2c_course.save(saved, tmp_path / "swarm.pt")
     loaded, scenarios = l2c_course.load(tmp_path / "swarm.pt"), other.sample(2)
     assert repr(loaded.problem) == repr(other) and problem.origin != other.origin
@@ -99,6 +99,6 @@ def test_misuse_is_named(policy):
     with pytest.raises(ValueError, match="another kind"):
         FISHER.replace(plant="density")
     with pytest.raises(ValueError, match="penalty must be"):
-        swarm.train(FISHER, penalty=-1)
+        swarm.train(FISHER, constraint_weight=-1)
     with pytest.raises(ValueError, match="fewer agents"):
         swarm.train(FISHER.replace(agents=1000), progress=False)

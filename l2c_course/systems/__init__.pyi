@@ -1,0 +1,14 @@
+from .actuated import burgers as burgers
+from .actuated import fisher_kpp as fisher_kpp
+from .actuated import heat as heat
+from .boundary_control import boundary_heat as boundary_heat
+from .boundary_control import damped_wave as damped_wave
+from .chaotic import kuramoto_sivashinsky as kuramoto_sivashinsky
+from .linear_plants import double_integrator as double_integrator
+from .linear_plants import obstacle as obstacle
+from .linear_plants import pvtol as pvtol
+from .moving import moving_agents as moving_agents
+from .nonlinear_plants import pendulum as pendulum
+from .nonlinear_plants import reactor as reactor
+from .plate import heated_plate as heated_plate
+from .tanks import two_tank as two_tank
