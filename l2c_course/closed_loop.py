@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import _checks
+from . import _checks, stopping
 from .problem import ControlProblem, Trajectory
 from .threads import one_thread
 
@@ -61,6 +61,7 @@ def simulate(step: Callable[..., Tensor], law: Law, x: Tensor, xi: Tensor) -> Tr
     """The closed loop from states x, with parameters xi (batch, steps + 1, nxi). Gradients flow through it."""
     states, inputs = [x], []
     for k, xi_k in enumerate(xi.unbind(1)[:-1]):
+        stopping.check()
         u = law(x, xi_k, k)
         x = step(x, u, xi_k)
         states.append(x)
@@ -86,6 +87,7 @@ def ask(problem: ControlProblem, controller: Law, x: Tensor, xi: Tensor, k: int)
 
 
 @one_thread()
+@stopping.honoured()
 def rollout(
     problem: ControlProblem, controller: Law, x0: Any, xi: Any = None, steps: int | None = None
 ) -> Trajectory:

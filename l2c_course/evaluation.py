@@ -76,6 +76,7 @@ class Report:
 
 @one_thread()
 @torch.no_grad()
+@stopping.honoured()
 def evaluate(
     problem: ControlProblem,
     controller: Law,

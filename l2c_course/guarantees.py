@@ -62,6 +62,7 @@ class Certificate:
 
 @one_thread()
 @torch.no_grad()
+@stopping.honoured()
 def certify(
     problem: ControlProblem,
     controller: Law,

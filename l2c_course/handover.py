@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
-from . import _checks, installing, stopping, swarm, training
+from . import _checks, installing, swarm, training
 from .closed_loop import parameters_along
 from .policy import Policy
 from .problem import Constraint, ControlProblem, Problem, Scenarios, Trajectory, random_stream
@@ -31,7 +31,7 @@ class Trainer(trainer.Trainer):
         acts = [each.policy for each in self.model.modules() if isinstance(each, _Act)]
         model, history = (acts[0], acts[0].history) if acts else (self.model, training.History())
         history.interrupted = False
-        with training.keeping(model, history), stopping.honoured():
+        with training.keeping(model, history):
             return super().train()
 
 

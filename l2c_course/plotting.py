@@ -1,6 +1,7 @@
 """What makes the lessons look alike: colours, figures, widgets, animations and source listings."""
 
 import inspect
+import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -43,6 +44,18 @@ COLOURS = {
     "reference": BLACK,
     "uncontrolled": GREY,
     "published": GREY,
+}
+
+_ICONS = {
+    "minus": "−",
+    "plus": "+",
+    "fast-backward": "|◂◂",
+    "step-backward": "|◂",
+    "play fa-flip-horizontal": "◂",
+    "pause": "‖",
+    "play": "▸",
+    "step-forward": "▸|",
+    "fast-forward": "▸▸|",
 }
 
 
@@ -97,4 +110,11 @@ def animate(figure: Figure, update: Callable[[int], Any], frames: Iterable[int],
                 update(frame)
                 writer.grab_frame()
         plt.close(figure)
-        return HTML(page.read_text())
+        return HTML(_with_plain_icons(page.read_text(encoding="utf-8")))
+
+
+def _with_plain_icons(player: str) -> str:
+    """Matplotlib's player would fetch a font of icons from the network each time that it is shown."""
+    for name, sign in _ICONS.items():
+        player = re.sub(rf'<i class="fa fa-{name}">\s*</i>', sign, player)
+    return re.sub(r"<link[^>]*font-awesome[^>]*>", "", player)

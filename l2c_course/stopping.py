@@ -9,34 +9,53 @@ from types import FrameType
 from typing import Any
 
 _unfinished: Any = None
+_stops: list[KeyboardInterrupt] = []  # Those that were raised inside the outermost `honoured` block.
+_watching = False
 
 
 @contextmanager
 def honoured() -> Iterator[None]:
-    """Raise KeyboardInterrupt at the end of the block if a stop was asked for inside it.
+    """Raise KeyboardInterrupt at the end of the block, or at the next `check`, if a stop came inside it.
 
-    CasADi, NeuroMANCER's Trainer and ipywidgets each catch a stop and carry on, as if they had finished.
+    CasADi, NeuroMANCER's Trainer and ipywidgets each catch a stop and carry on, as if they had finished. So does
+    Python itself, if the stop falls into a finaliser.
     """
-    usual = signal.getsignal(signal.SIGINT)
-    if threading.current_thread() is not threading.main_thread() or not callable(usual):
-        yield
+    global _watching
+    usual = None if _watching or not _in_main_thread() else signal.getsignal(signal.SIGINT)
+    if not callable(usual):
+        try:
+            yield
+        finally:
+            check()
         return
-    stops: list[KeyboardInterrupt] = []
 
     def note(number: int, frame: FrameType | None) -> None:
         try:
             usual(number, frame)
         except KeyboardInterrupt as stop:
-            stops.append(stop)
+            _stops.append(stop)
             raise
 
     try:
+        _watching = True
         signal.signal(signal.SIGINT, note)
         yield
     finally:
         signal.signal(signal.SIGINT, usual)
-        if stops:
-            raise stops[0] from None
+        _watching = False
+        try:
+            check()
+        finally:
+            _stops.clear()
+
+
+def check() -> None:
+    if _stops and _in_main_thread():
+        raise _stops[0] from None
+
+
+def _in_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()
 
 
 def keep(model: Any) -> None:

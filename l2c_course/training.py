@@ -59,7 +59,8 @@ def adam(weights: list[nn.Parameter], lr: float) -> torch.optim.Optimizer:
 def keeping(model: nn.Module, history: History) -> Iterator[None]:
     """If the block is stopped, mark the model as unfinished, and keep it for `stopping.unfinished`."""
     try:
-        yield
+        with stopping.honoured():
+            yield
     except KeyboardInterrupt as stop:
         if not history.interrupted:
             history.interrupted = True
@@ -97,6 +98,7 @@ def fit(
     try:
         with keeping(model, history):
             for update in progress_bar(range(updates), "training", show=progress):
+                stopping.check()
                 model.zero_grad()
                 value = loss()
                 norm = _differentiate(value, weights, loss)

@@ -53,7 +53,8 @@ def test_plant_functions_can_be_pickled():
 
 def test_a_type_checker_sees_through_the_lazy_names(tmp_path):
     program = "import l2c_course\nl2c_course.dpc.train(l2c_course.systems.two_tank(horizon='long'))"
-    command = [sys.executable, "-m", "mypy", "-c", program]
+    (tmp_path / "mine.py").write_text(program)
+    command = [sys.executable, "-m", "mypy", tmp_path / "mine.py"]
     found = subprocess.run(command, capture_output=True, text=True, cwd=ROOT).stdout
     assert 'Argument "horizon" to "two_tank" has incompatible type' in found
 

@@ -30,10 +30,12 @@ from l2c_course import (
 @contextmanager
 def stopped_after(seconds):
     timer = threading.Timer(seconds, signal.raise_signal, [signal.SIGINT])
-    with pytest.raises(KeyboardInterrupt) as caught:
-        timer.start()
-        yield caught
-    timer.join()
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            timer.start()
+            yield
+    finally:
+        timer.cancel()
 
 
 def stopping_optimiser(at_step):
@@ -84,7 +86,7 @@ def test_the_weights_that_are_kept_are_the_best_validated():
 
 def test_a_stop_inside_ipopt_is_not_swallowed():
     problem = systems.two_tank()
-    expert, (x0, xi) = mpc.MPC(problem), problem.sample(2000)
+    expert, (x0, xi) = mpc.MPC(problem), problem.sample(500)
     for delay in range(10):
         with stopped_after(0.05 + 0.007 * delay):
             expert.feasible(x0, xi)
@@ -103,8 +105,26 @@ def test_neuromancers_trainer_stops():
 
 def test_a_swarms_training_stops():
     with stopped_after(3):
-        swarm.train(systems.moving_agents("heat"), updates=10**5, progress=False)
+        swarm.train(systems.moving_agents("heat"), updates=2000, progress=False)
     assert isinstance(stopping.unfinished(), swarm.Policy)
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_a_stop_that_falls_into_a_finaliser_ends_the_run_at_the_next_step():
+    class Swallows:
+        def __del__(self):
+            signal.raise_signal(signal.SIGINT)
+
+    steps = []
+
+    def controller(x, xi, k):
+        steps.append(k)
+        Swallows()
+        return x[:, :1]
+
+    with pytest.raises(KeyboardInterrupt):
+        evaluate(linear_quadratic(), controller, 2)
+    assert steps == [0]
 
 
 def test_a_stop_that_a_library_swallows_is_raised_again(monkeypatch):

@@ -71,11 +71,6 @@ def as_page(lesson: Path, notebook: NotebookNode, solutions: bool) -> NotebookNo
         cells.append(cell)
         if cell.cell_type == "markdown":
             cell.source = cell.source.replace("](../book/", "](../")
-        for data in (
-            output.data for output in cell.get("outputs", ()) if "text/html" in output.get("data", ())
-        ):
-            # An animation's player fetches its icons from the network, and the theme has them already.
-            data["text/html"] = re.sub(r"<link[^>]*font-awesome[^>]*>", "", data["text/html"])
         if "plotting.explore(" in cell.source and cell.cell_type == "code":
             cells.append(nbformat.v4.new_markdown_cell("*In a running notebook, the widget appears here.*"))
         if "exercise" in tags(cell):

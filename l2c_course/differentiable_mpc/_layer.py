@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from .. import _checks
+from .. import _checks, stopping
 from ..closed_loop import parameters_along, simulate
 from ..problem import Problem
 from ..threads import one_thread
@@ -45,6 +45,7 @@ class Implicit(torch.autograd.Function):
 
 
 @one_thread()
+@stopping.honoured()
 def solve(problem: Problem, x0: Any, xi: Any = None, *, guess: Any = None, iterations: int = 100) -> Plans:
     """Locally optimal plans by Newton's method, from the inputs `guess` (batch, N, nu) or from mid-range.
 

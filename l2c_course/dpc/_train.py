@@ -6,7 +6,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from .. import _checks, training
+from .. import _checks, stopping, training
 from ..closed_loop import parameters_along
 from ..policy import Policy, mlp
 from ..problem import Problem, Scenarios, random_stream
@@ -23,6 +23,7 @@ _CONSTRAINED_NETWORK = {"width": 64, "depth": 3}
 
 
 @one_thread()
+@stopping.honoured()
 def train(
     problem: Problem,
     seed: int = 0,

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .. import stopping
 from ..mpc import MPC
 from ..problem import Problem, Trajectory
 from ..progress import progress_bar
@@ -44,6 +45,7 @@ class Labels:
         return Labels(x, xi, k, u, self.failures + other.failures)
 
 
+@stopping.honoured()
 def label(
     problem: Problem,
     x: Any,

@@ -99,6 +99,7 @@ class MPC(Controller):
             raise ValueError("plan takes one state, and xi at one step.")
         return self._plan(_numbers(states)[0], _numbers(parameters)[0], self.checked_step(k), previous)
 
+    @stopping.honoured()
     def feasible(self, x0: Any, xi: Any = None) -> Tensor:
         """For each scenario, whether IPOPT finds inputs that keep every hard constraint."""
         x0, xi = self.problem.scenarios(x0, xi)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from joblib import Parallel, delayed
 
+from .. import stopping
 from .._checks import positive, whole_number
 from ..threads import one_thread
 from ._arguments import EPS, Array, product
@@ -70,6 +71,7 @@ def weak_greedy(
 
 
 @one_thread()
+@stopping.honoured()
 def _call(function: Callable[[Any], Any], item: Any) -> Any:
     return function(item)
 

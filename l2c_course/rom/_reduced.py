@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .. import stopping
 from .._checks import positive
 from ..threads import one_thread
 from ._answer import Answer
@@ -67,6 +68,7 @@ def training_set(problem: LinearQuadraticProblem, parameters: ArrayLike) -> Arra
 
 
 @one_thread()
+@stopping.honoured()
 def greedy(
     problem: LinearQuadraticProblem,
     parameters: ArrayLike,

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .. import _checks
+from .. import _checks, stopping
 from ..closed_loop import parameters_along, simulate
 from ..problem import Scenarios, random_stream
 from ..swarm_problem import SwarmProblem
@@ -40,6 +40,7 @@ def loss(policy: Policy, scenarios: Scenarios, constraint_weight: float = 0.0) -
 
 
 @one_thread()
+@stopping.honoured()
 def train(
     problem: SwarmProblem,
     seed: int = 0,

@@ -18,7 +18,7 @@ from playwright.sync_api import expect
 import course
 from tools.lessons import tags
 
-PATIENCE = 300_000  # ms
+PATIENCE = 120_000  # ms
 NOTEBOOK = "jupyterapp.shell.currentWidget"
 ANSWER = "return 'my answer'"
 
@@ -133,6 +133,9 @@ def test_the_stop_button_ends_run_all_and_no_bar_is_left(open_in_lab, lab, work)
 def test_run_a_lesson_move_a_slider_and_pass_an_exercise(open_in_lab):
     page, cells = open_in_lab(f"{LESSONS[0].stem}.ipynb"), jupytext.read(LESSONS[0]).cells
     assert page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells')")
+    assert 'class=\\"fa ' not in page.evaluate(f"{NOTEBOOK}.model.toString()"), (
+        "The player has no font of icons."
+    )
 
     def first(tag):
         return next(index for index, cell in enumerate(cells) if tag in tags(cell))

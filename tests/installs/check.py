@@ -1,8 +1,8 @@
 """Try each way of installing the course, in temporary folders. Each takes minutes, so CI runs none.
 
-    python tests/installs/check.py script|wheel|git|notebook|conda|binder [--python PYTHON]
+    python tests/installs/check.py script|wheel|git|notebook|conda|binder|lowest [--python PYTHON]
 
-They install the last commit. Set PIP_EXTRA_INDEX_URL as in the README to get torch without CUDA.
+They install the last commit. Set PIP_EXTRA_INDEX_URL as in book/install.md to get torch without CUDA.
 """
 
 import argparse
@@ -23,8 +23,10 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from lesson_files import LESSONS, NOTEBOOKS, ROOT, number
 
 from tools import repository
+from tools.environment import requirements
 
 TORCH = re.search(r"^torch==\S+", (ROOT / "constraints.txt").read_text(), re.MULTILINE)[0]
+AS_ON_COLAB = ["ipywidgets==7.7.1", "numpy==2.1.3", "pandas==2.2.3", "protobuf==5.29.6"]
 USE_IT = """
 import sys, l2c_course
 from l2c_course import dpc, mpc, rom, systems
@@ -92,24 +94,33 @@ def git(python):
 
 
 def notebook(python):
-    """A lone lesson, with its exercises answered, where torch and ipywidgets 7 are present as on Colab."""
-    program = environment(python, TORCH, "ipywidgets==7.7.1", "nbclient") / "python"
-    lesson = LESSONS[1]
-    lone, text = (
-        repository.with_set_up(jupytext.read(lesson), ROOT.as_uri()),
-        lesson.read_text(encoding="utf-8"),
-    )
-    answers = (NOTEBOOKS / "solutions" / lesson.name).read_text(encoding="utf-8")
-    checks = "".join(f"assert {call}\n" for call in re.findall(r"^check\(.*", text, re.MULTILINE))
-    lone.cells.append(nbformat.v4.new_code_cell(answers + checks))
-    nbformat.write(lone, "lone.ipynb")
+    """Lone lessons, with their exercises answered, beside the libraries that Colab has."""
+    program = environment(python, TORCH, *AS_ON_COLAB, "nbclient") / "python"
 
     def installed():
-        return set(subprocess.check_output([program, "-m", "pip", "freeze"], text=True).split())
+        return set(subprocess.check_output([program, "-m", "pip", "freeze"], text=True).splitlines())
 
-    kept = {line for line in installed() if line.startswith(("torch==", "ipywidgets=="))}
-    execute([program], Path("lone.ipynb"))
-    assert len(kept) == 2 and kept <= installed()
+    before = installed()
+    for lesson in (LESSONS[1], LESSONS[3], LESSONS[-1]):
+        lone, text = repository.with_set_up(jupytext.read(lesson), ROOT.as_uri()), lesson.read_text("utf-8")
+        answers = (NOTEBOOKS / "solutions" / lesson.name).read_text(encoding="utf-8")
+        checks = "".join(f"assert {call}\n" for call in re.findall(r"^check\(.*", text, re.MULTILINE))
+        lone.cells.append(nbformat.v4.new_code_cell(answers + checks))
+        nbformat.write(lone, "lone.ipynb")
+        execute([program], Path("lone.ipynb"))
+    assert before < installed()
+
+
+def lowest(python):
+    """The package's tests and lessons, on the oldest version of each library that pyproject.toml allows."""
+    course, program = clone(), environment(python) / "python"
+    install = [sys.executable, "-m", "uv", "pip", "install", "--python", program, "--only-binary", ":all:"]
+    whole, bare = requirements(course, {"neuromancer", "onnx", "cluster", "teaching", "lab"})
+    run(*install, "--resolution", "lowest-direct", *whole)
+    run(*install, "--no-deps", *bare, course)
+    run(*install, "hypothesis", "mypy", "nbval", "playwright", "psutil", "pytest-xdist")
+    options = ["--nbval-lax", "--nbval-current-env", "--numprocesses", "auto", "--dist", "loadscope"]
+    run(program, "-m", "pytest", "-q", *options, "--ignore", "tests/browser/test_site.py", cwd=course)
 
 
 def conda(python):
@@ -132,7 +143,7 @@ def binder(python):
 
 
 if __name__ == "__main__":
-    ways = {way.__name__: way for way in (script, wheel, git, notebook, conda, binder)}
+    ways = {way.__name__: way for way in (script, wheel, git, notebook, conda, binder, lowest)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("way", choices=ways)
     parser.add_argument(
