@@ -47,7 +47,7 @@ class ProjectedModel:
 def trajectories(problem: Statement, best: Optimum, gain: float) -> Array:
     """The optimal state and adjoint at many times, each column weighted by what it counts for in the bound."""
     T, (early, late) = problem.T, best.state_series(problem.T)
-    edges = np.concatenate([[0], np.geomspace(min(-0.1 / best.rates.min(), T / 4), T / 2, 40)])
+    edges = np.concatenate([[0], np.geomspace(min(-0.1 / float(best.rates.min()), T / 4), T / 2, 40)])
     edges = np.concatenate([edges, T - edges[-2::-1]])  # Both ends of the horizon have fast transients.
     decay = np.exp(np.outer(best.rates, (edges[1:] + edges[:-1]) / 2)) * np.sqrt(np.diff(edges))
     states = early[:, None] * decay + late @ decay[:, ::-1]
@@ -129,7 +129,7 @@ def reduce_dynamics(
             model = replace(
                 model, basis=basis, history=np.append(run.history, bound), projection=projections[0]
             )
-        return bound <= tolerance
+        return bool(bound <= tolerance)
 
     bisect_left(
         range(max(start.shape[1], 2 * ordered.shape[1] // 3), ordered.shape[1], 2), True, key=suffices

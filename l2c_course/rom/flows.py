@@ -61,7 +61,7 @@ def modal_flow(F: Array, G: Array, initial: Array, T: float, unit: float) -> Flo
 
 def short_step(F: Array, T: float) -> tuple[float, int]:
     """A step h = T / 2^k for which hF has norm at most 1, and k."""
-    doublings = ceil(log2(max(T * norm(F, 1), T * norm(F, np.inf), 1)))
+    doublings = ceil(log2(max(T * float(norm(F, 1)), T * float(norm(F, np.inf)), 1)))
     if doublings > 50:
         raise ValueError("A is too stiff for double precision: T ‖A‖ exceeds 1e15.")
     return T / 2**doublings, doublings
