@@ -17,7 +17,7 @@ import torch
 from torch import nn
 
 from l2c_course import Trajectory, rollout, swarm, systems
-from l2c_course.closed_loop import parameters_along, simulate
+from l2c_course.closed_loop import simulate
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 from lesson_files import DATA, definitions
@@ -64,7 +64,7 @@ def seconds_per_published_update(batch):
     for _ in range(3):
         began = time.perf_counter()
         optimiser.zero_grad()
-        problem.cost(simulate(problem.step, policy.law(), z0, parameters_along(xi, 200))).mean().backward()
+        problem.cost(simulate(problem.step, policy.law(), z0, problem.along(xi, 200))).mean().backward()
         optimiser.step()
         seconds.append(time.perf_counter() - began)
     return min(seconds)

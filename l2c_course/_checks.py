@@ -26,8 +26,8 @@ def positive(name: str, value: Any) -> float:
     return float(value)
 
 
-def box(name: str, pairs: Any) -> NDArray[np.float64]:
-    """A list of (low, high) pairs as an array of shape (count, 2)."""
+def box(name: str, pairs: Any, finite: bool = True) -> NDArray[np.float64]:
+    """A list of (low, high) pairs as a read-only array of shape (count, 2)."""
     try:
         bounds = np.array(pairs, dtype=float)
     except (TypeError, ValueError) as error:
@@ -39,10 +39,15 @@ def box(name: str, pairs: Any) -> NDArray[np.float64]:
     if bounds.ndim != 2 or bounds.shape[1] != 2:
         raise ValueError(f"{name} needs one (low, high) pair a component, found shape {bounds.shape}.")
     for index, (low, high) in enumerate(bounds):
-        if not np.isfinite([low, high]).all():
+        if finite and not np.isfinite([low, high]).all():
             raise ValueError(f"{name}[{index}] must be finite, found ({low}, {high}).")
+        if not (low < np.inf and high > -np.inf):
+            raise ValueError(
+                f"{name}[{index}] must hold some number, found ({low}, {high}). For no bound, use math.inf."
+            )
         if low > high:
             raise ValueError(f"{name}[{index}] is crossed: low {low} is above high {high}.")
+    bounds.flags.writeable = False
     return bounds
 
 

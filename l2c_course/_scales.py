@@ -4,8 +4,19 @@ import torch
 from torch import Tensor
 
 from . import _checks
-from .closed_loop import parameters_along, simulate
+from ._input_range import cost_floor, input_range, share_input_range
+from .closed_loop import simulate
 from .problem import Constraint, Problem, Trajectory, random_stream
+
+__all__ = [
+    "centre_and_spread",
+    "constraint_sizes",
+    "cost_floor",
+    "input_range",
+    "share_input_range",
+    "typical_cost",
+    "typical_run",
+]
 
 _SCENARIOS = 512
 
@@ -21,14 +32,14 @@ def typical_run(problem: Problem) -> Trajectory:
     _checks.fits_in_memory("Finding the problem's scales", numbers, "Use a shorter horizon.")
     rng = random_stream(0, "scaling")
     x0, xi = problem.sample(_SCENARIOS, rng)
-    low, high = problem.input_bounds.T
+    low, high = input_range(problem)
     u = x0.new_tensor(rng.uniform(low, high, (_SCENARIOS, problem.nu)))
-    run = simulate(problem.step, lambda x, xi, k: u, x0, parameters_along(xi, problem.horizon))
+    run = simulate(problem.step, lambda x, xi, k: u, x0, problem.along(xi, problem.horizon))
     held = x0[:, None].expand_as(run.x)
 
     def level(x: Tensor) -> Tensor:
-        stage = problem.stage_cost(x, u[:, None].expand(-1, x.shape[1], -1), run.xi)
-        return stage + problem.terminal_cost(x, run.xi) if problem.terminal_cost else stage
+        stage = problem.stage(x, u[:, None].expand(-1, x.shape[1], -1), run.xi)
+        return stage + problem.terminal(x.flatten(0, 1), run.xi.flatten(0, 1)).view_as(stage)
 
     inside = level(run.x) <= level(held).max()
     inside[:, :2] = True
@@ -38,11 +49,12 @@ def typical_run(problem: Problem) -> Trajectory:
 
 def centre_and_spread(values: Tensor) -> tuple[Tensor, Tensor]:
     """Mean and standard deviation of each component. A constant component gets its own size, or 1."""
-    values = values.flatten(0, -2).double()
-    centre = values.nanmean(0)
+    values = values.flatten(0, -2).cpu().double()  # Apple's GPUs have no double precision.
+    values = values.where(values.isfinite(), torch.nan)
+    centre = values.nanmean(0).nan_to_num(0)
     spread = (values - centre).square().nanmean(0).sqrt()
     size = torch.where(centre == 0, 1.0, centre.abs())
-    return centre, torch.where(spread > 1e-7 * centre.abs(), spread, size)
+    return centre, torch.where(spread > 1e-13 * centre.abs(), spread, size)
 
 
 def constraint_sizes(problem: Problem, run: Trajectory, hard_only: bool = False) -> dict[Constraint, Tensor]:
@@ -52,6 +64,6 @@ def constraint_sizes(problem: Problem, run: Trajectory, hard_only: bool = False)
 
 
 def typical_cost(problem: Problem, run: Trajectory) -> float:
-    """The size of a run's cost."""
-    size = problem.cost(run).abs().nanmedian().item()
+    """The size of a run's cost, above the cost's own zero."""
+    size = (problem.cost(run) - cost_floor(problem, run)).nanmedian().item()
     return size if 0 < size < torch.inf else 1.0

@@ -1,7 +1,7 @@
 """Controllers, and the closed loop that joins one to a plant."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -12,6 +12,17 @@ from .problem import ControlProblem, Trajectory
 from .threads import one_thread
 
 Law = Callable[[Tensor, Tensor, int], Tensor]
+
+
+class NoInput(RuntimeError):
+    """A controller has no input for some `rows` of its `batch`. `evaluate` and `certify` count those runs as failed.
+
+    They then ask again for the other rows alone, so a controller with memory drops the failed rows before it raises.
+    """
+
+    def __init__(self, message: str, rows: Sequence[int] = (), batch: int = 0) -> None:
+        super().__init__(message)
+        self.rows, self.batch = list(rows), batch
 
 
 class Controller(ABC):
@@ -44,6 +55,13 @@ class Controller(ABC):
             u = u.to(x)
         return u[0] if state.ndim == 1 else u
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in ("problem", "stationary") and name in vars(self):
+            raise AttributeError(
+                f"A controller is built for its {name!r}, which cannot change. Make another."
+            )
+        super().__setattr__(name, value)
+
     def checked_step(self, k: Any) -> int:
         if self.stationary:
             return 0
@@ -69,18 +87,9 @@ def simulate(step: Callable[..., Tensor], law: Law, x: Tensor, xi: Tensor) -> Tr
     return Trajectory(torch.stack(states, 1), torch.stack(inputs, 1), xi)
 
 
-def parameters_along(xi: Tensor, steps: int) -> Tensor:
-    """Parameters for each of the states 0 … steps. If only the last is missing, it repeats the one before."""
-    if xi.ndim == 2:
-        return xi[:, None].expand(-1, steps + 1, -1)
-    if xi.shape[1] < steps:
-        raise ValueError(f"xi covers {xi.shape[1]} steps, and the run has {steps}.")
-    return torch.cat([xi, xi[:, -1:]], 1) if xi.shape[1] == steps else xi[:, : steps + 1]
-
-
 def ask(problem: ControlProblem, controller: Law, x: Tensor, xi: Tensor, k: int) -> Tensor:
-    """The answer of any function (x, xi, k) -> u, as a tensor of the right shape."""
-    u = torch.as_tensor(controller(x, xi, k), dtype=x.dtype, device=x.device)
+    """The answer of any function (x, xi, k) -> u, as a tensor of the right shape. No memory is shared with it."""
+    u = torch.as_tensor(controller(x.clone(), xi.clone(), k), dtype=x.dtype, device=x.device).clone()
     if u.shape != (len(x), problem.nu):
         raise ValueError(f"Expected inputs of shape {(len(x), problem.nu)}, found {tuple(u.shape)}.")
     return u
@@ -109,4 +118,4 @@ def rollout(
             raise FloatingPointError(f"The closed loop diverged: the state at step {k} is not finite.")
         return ask(problem, controller, x, xi, k)
 
-    return simulate(problem.step, law, x0, parameters_along(xi, steps))
+    return simulate(problem.step, law, x0, problem.along(xi, steps))

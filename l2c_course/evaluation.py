@@ -1,16 +1,16 @@
 """One judge for every controller: cost, violations and time per action."""
 
+import math
 from dataclasses import dataclass
-from time import perf_counter
 from typing import Any
 
 import pandas as pd
 import torch
 from torch import Tensor
 
-from . import _checks, stopping
-from .closed_loop import Law, rollout
-from .problem import ControlProblem, Scenarios, Trajectory
+from . import _checks, _judging, stopping
+from .closed_loop import Law
+from .problem import ControlProblem
 from .threads import one_thread
 
 # Scenarios run in batches of about this many numbers, so that memory does not grow with their count.
@@ -23,9 +23,11 @@ class Report:
     """How a controller did.
 
     Attributes:
-        costs: the cost of each run.
-        violations: for each constraint and for the input bounds, the largest violation in each run.
-        tolerance: a run counts as violating if some violation is above this.
+        costs: the cost of each run: infinite if it diverged, and NaN if the controller had no input for it.
+        violations: for each constraint and for the input bounds, the largest violation in each run. NaN if it failed.
+        broken: for each of them, the runs in which that violation counts.
+        failed: the runs that diverged, or for which the controller had no input.
+        tolerance: as given to `evaluate`.
         seconds_per_action: mean time of a call for one state, as in a control loop.
         batched_seconds_per_action: time of a call for a whole batch, over the size of the batch.
         steps: the length of each run.
@@ -34,7 +36,9 @@ class Report:
 
     costs: Tensor
     violations: dict[str, Tensor]
-    tolerance: float
+    broken: dict[str, Tensor]
+    failed: Tensor
+    tolerance: _judging.Tolerance
     seconds_per_action: float
     batched_seconds_per_action: float
     steps: int
@@ -42,36 +46,51 @@ class Report:
 
     @property
     def cost(self) -> float:
-        return self.costs.double().mean().item()
+        """The mean, over the runs for which the controller had inputs."""
+        return self.costs.double().nanmean().item()
 
     @property
     def violated(self) -> Tensor:
-        """For each run, whether it broke a constraint, soft or hard."""
-        return ~(torch.stack(list(self.violations.values())) <= self.tolerance).all(0)
+        """For each run, whether it failed or broke a constraint, soft or hard."""
+        return torch.stack([self.failed, *self.broken.values()]).any(0)
 
     @property
     def violation_share(self) -> float:
-        return self.violated.double().mean().item()
+        return _share(self.violated)
+
+    @property
+    def failure_share(self) -> float:
+        return _share(self.failed)
 
     @property
     def worst_violation(self) -> float:
-        return torch.stack(list(self.violations.values())).max().item()
+        """The largest in any run that did not fail."""
+        return max(map(self._worst, self.violations))
+
+    def _worst(self, name: str) -> float:
+        return math.nan if self.failed.all() else self.violations[name][~self.failed].max().item()
 
     def __repr__(self) -> str:
         length = "the horizon played through once" if self.whole_horizon else "open-ended running"
-        lines = [
-            f"{len(self.costs)} runs of {self.steps} steps ({length})",
-            f"mean cost: {self.cost:.5g}",
-            f"runs with a violation above {self.tolerance:g}: {self.violation_share:.1%}",
-            f"worst violation: {self.worst_violation:.3g}",
-            *(
-                f"  {name}: {(~(worst <= self.tolerance)).double().mean():.1%} of runs, worst {worst.max():.3g}"
-                for name, worst in self.violations.items()
-            ),
+        lines = [f"{len(self.costs)} runs of {self.steps} steps ({length})", f"mean cost: {self.cost:.5g}"]
+        if diverged := int((self.failed & self.costs.isinf()).sum()):
+            lines.append(f"FAILED: {diverged} runs diverged")
+        if unanswered := int(self.failed.sum()) - diverged:
+            lines.append(
+                f"FAILED: the controller had no input in {unanswered} runs, which the mean cost leaves out"
+            )
+        lines.append(f"runs that fail or break a constraint: {self.violation_share:.1%}")
+        for name, runs in self.broken.items():
+            lines.append(f"  {name}: {_share(runs):.1%} of runs, worst violation {self._worst(name):.3g}")
+        lines.append(
             f"time per action: {1e3 * self.seconds_per_action:.3g} ms singly, "
-            f"{1e3 * self.batched_seconds_per_action:.3g} ms in a batch",
-        ]
+            f"{1e3 * self.batched_seconds_per_action:.3g} ms in a batch"
+        )
         return "\n".join(lines)
+
+
+def _share(runs: Tensor) -> float:
+    return runs.double().mean().item()
 
 
 @one_thread()
@@ -84,17 +103,18 @@ def evaluate(
     seed: int = 0,
     *,
     steps: int | None = None,
-    tolerance: float = 1e-5,
+    tolerance: _judging.Tolerance = None,
 ) -> Report:
     """Run a controller, or any function (x, xi, k) -> u, on `problem`.
 
     `scenarios` is a number of random ones, which `seed` fixes, or a pair (x0, xi). The horizon is played
-    through once, unless a number of `steps` is given.
+    through once, unless a number of `steps` is given. Any violation beyond round-off counts, unless a `tolerance`
+    is given: one number, or a dict with one for each constraint that it names, in that constraint's units.
     """
     if not isinstance(problem, ControlProblem):
         raise TypeError(f"The first argument must be a control problem, found {type(problem).__name__}.")
     stopping.warn_if_unfinished(controller)
-    tolerance = _checks.positive("tolerance", tolerance)
+    allowed = _judging.tolerances(problem, tolerance)
     chosen = (
         problem.scenarios(*scenarios)
         if isinstance(scenarios, tuple | list)
@@ -102,42 +122,40 @@ def evaluate(
     )
     length = problem.horizon if steps is None else _checks.whole_number("steps", steps)
     count, size = len(chosen.x0), max(1, _NUMBERS_PER_BATCH // (length * (problem.nx + problem.nu)))
-    costs, violations, batched_seconds = [], [], 0.0
+    costs, violations, broken, failures, seconds, actions = [], [], [], [], 0.0, 0
     for start in range(0, count, size):
-        run, seconds = _timed_run(problem, controller, chosen.select(slice(start, start + size)), length)
-        costs.append(problem.cost(run))
-        violations.append({name: amount.amax((1, 2)) for name, amount in problem.violations(run).items()})
-        batched_seconds += seconds
-    singles = [chosen.select([row]) for row in range(min(count, _SINGLE_RUNS))]
-    single_length = min(length, problem.horizon)
-    single_seconds = sum(_timed_run(problem, controller, one, single_length)[1] for one in singles)
+        outcome = _judging.play(problem, controller, chosen.select(slice(start, start + size)), length)
+        run, failed = outcome.run, outcome.diverged | outcome.unanswered
+        cost = problem.cost(run)
+        undefined = cost.isnan() & ~failed
+        failed = failed | undefined
+        costs.append(cost.masked_fill(failed, math.inf).masked_fill(outcome.unanswered, math.nan))
+        amounts = problem.violations(run).items()
+        violations.append({name: each.amax((1, 2)).masked_fill(failed, math.nan) for name, each in amounts})
+        broken.append({name: runs & ~failed for name, runs in _judging.broken(problem, run, allowed).items()})
+        failures.append(failed)
+        seconds, actions = seconds + outcome.seconds, actions + outcome.actions
+    failed = torch.cat(failures).cpu()
+    timed = failed.int().argsort(stable=True)[:_SINGLE_RUNS].tolist()  # Runs that did not fail come first.
+    singles = [
+        _judging.play(problem, controller, chosen.select([row]), min(length, problem.horizon))
+        for row in timed
+    ]
     return Report(
         costs=torch.cat(costs).cpu(),
-        violations={name: torch.cat([part[name] for part in violations]).cpu() for name in violations[0]},
+        violations=_joined(violations),
+        broken=_joined(broken),
+        failed=failed,
         tolerance=tolerance,
-        seconds_per_action=single_seconds / (len(singles) * single_length),
-        batched_seconds_per_action=batched_seconds / (count * length),
+        seconds_per_action=sum(each.seconds for each in singles) / sum(each.actions for each in singles),
+        batched_seconds_per_action=seconds / actions,
         steps=length,
         whole_horizon=steps is None,
     )
 
 
-def _timed_run(
-    problem: ControlProblem, controller: Law, scenarios: Scenarios, steps: int
-) -> tuple[Trajectory, float]:
-    """The runs, and the seconds spent inside the controller."""
-    seconds = 0.0
-
-    def timed(x: Tensor, xi: Tensor, k: int) -> Tensor:
-        nonlocal seconds
-        began = perf_counter()
-        u = controller(x, xi, k)
-        if x.is_cuda:
-            torch.cuda.synchronize()
-        seconds += perf_counter() - began
-        return u
-
-    return rollout(problem, timed, *scenarios, steps=steps), seconds
+def _joined(parts: list[dict[str, Tensor]]) -> dict[str, Tensor]:
+    return {name: torch.cat([part[name] for part in parts]).cpu() for name in parts[0]}
 
 
 def compare(reports: dict[str, Report]) -> pd.DataFrame:
@@ -152,4 +170,7 @@ def compare(reports: dict[str, Report]) -> pd.DataFrame:
         }
         for name, report in reports.items()
     }
+    if any(report.failed.any() for report in reports.values()):
+        for name, report in reports.items():
+            rows[name]["failed runs (%)"] = 100 * report.failure_share
     return pd.DataFrame.from_dict(rows, orient="index").map(lambda value: float(f"{value:.4g}"))

@@ -6,14 +6,18 @@ from dataclasses import dataclass
 
 import torch
 from scipy.special import betaincinv
+from scipy.stats import kruskal
 from torch import Tensor
 
-from . import _checks, stopping
-from .closed_loop import Law, ask, parameters_along, simulate
-from .problem import ControlProblem, Trajectory, random_stream
+from . import _checks, _judging, stopping
+from .closed_loop import Law
+from .problem import ControlProblem, Problem, Trajectory, random_stream
 from .threads import one_thread
 
 _NUMBERS_PER_BATCH = 1_000_000
+_TRIAL_BATCH = _TRIAL_BATCHES = 48
+_MOST_COMPONENTS = 256
+_BY_CHANCE = 1e-10  # A sound distribution is refused about this rarely, for each component.
 
 
 def _check_counts(successes: int, runs: int, delta: float) -> None:
@@ -43,6 +47,7 @@ class Certificate:
     runs: int
     delta: float
     event: str
+    failed: int = 0  # The runs that diverged, or for which the controller had no input.
 
     @property
     def bound(self) -> float:
@@ -54,8 +59,9 @@ class Certificate:
 
     def __repr__(self) -> str:
         bound, loose = (math.floor(1e4 * value) / 1e4 for value in (self.bound, self.hoeffding))
+        lost = f" ({self.failed} diverged, or got no input)" if self.failed else ""
         return (
-            f"success: {self.event}\n{self.successes} of {self.runs} fresh runs succeeded\nwith confidence "
+            f"success: {self.event}\n{self.successes} of {self.runs} fresh runs succeeded{lost}\nwith confidence "
             f"1 - {self.delta:g}, P(success) ≥ {bound:.4f} (Clopper–Pearson; Hoeffding gives {loose:.4f})"
         )
 
@@ -71,37 +77,58 @@ def certify(
     *,
     stable: Callable[[Trajectory], Tensor] | None = None,
     delta: float = 0.01,
-    tolerance: float = 1e-5,
+    tolerance: _judging.Tolerance = None,
     steps: int | None = None,
 ) -> Certificate:
     """Bound the chance that, in one and the same run, every constraint holds and `stable(run)` is true.
 
-    `stable` gives a Boolean for each run, such as whether it ends near the goal. A run that diverges fails.
+    `stable` gives a Boolean for each run, such as whether it ends near the goal. A run fails too if it diverges,
+    or if the controller has no input for it. `tolerance` is as in `evaluate`.
     `scenarios` is how many to draw, and neither training nor `evaluate` draws these. Fix controller, `scenarios`
     and `seed` beforehand: the best of n certificates is wrong with probability up to n × delta.
     """
     runs = _checks.whole_number("scenarios, which certify draws itself,", scenarios)
     _check_counts(0, runs, delta)
     stopping.warn_if_unfinished(controller)
-    tolerance = _checks.positive("tolerance", tolerance)
+    allowed = _judging.tolerances(problem, tolerance)
     length = problem.horizon if steps is None else _checks.whole_number("steps", steps)
-    _checks.fits_in_memory("One run", length * (problem.nx + problem.nu), "Use fewer steps.")
+    if isinstance(problem, Problem):
+        _check_independence(problem)
     (rng,) = random_stream(seed, "evaluation").spawn(1)
-    successes, size = 0, max(1, _NUMBERS_PER_BATCH // (length * (problem.nx + problem.nu)))
-
-    def law(x: Tensor, xi: Tensor, k: int) -> Tensor:
-        # Controllers refuse a state that is not finite, and such a run has failed already.
-        return ask(problem, controller, x.nan_to_num(0, 0, 0), xi, k)
-
+    successes, failed, size = 0, 0, max(1, _NUMBERS_PER_BATCH // (length * (problem.nx + problem.nu)))
     for start in range(0, runs, size):
-        x0, xi = problem.sample(min(size, runs - start), rng)
-        run = simulate(problem.step, law, x0, parameters_along(xi, length))
-        amounts = problem.violations(run).values()
-        holds = [run.x.isfinite().all((1, 2)), *((amount <= tolerance).all((1, 2)) for amount in amounts)]
+        outcome = _judging.play(problem, controller, problem.sample(min(size, runs - start), rng), length)
+        lost = outcome.diverged | outcome.unanswered
+        holds = ~torch.stack([lost, *_judging.broken(problem, outcome.run, allowed).values()]).any(0)
         if stable:
-            holds.append(torch.as_tensor(stable(run), device=x0.device))
-            if holds[-1].dtype != torch.bool or holds[-1].shape != (len(x0),):
-                raise ValueError(f"stable must give one Boolean for each run, as ({len(x0)},).")
-        successes += int(torch.stack(holds).all(0).sum())
-    event = f"every constraint holds to {tolerance:g} for {length} steps"
-    return Certificate(successes, runs, delta, event + (", and the run is stable" if stable else ""))
+            verdict = torch.as_tensor(stable(outcome.run), device=holds.device)
+            if verdict.dtype != torch.bool or verdict.shape != holds.shape:
+                raise ValueError(f"stable must give one Boolean for each run, as ({len(holds)},).")
+            holds = holds & verdict
+        successes, failed = successes + int(holds.sum()), failed + int(lost.sum())
+    event = f"every constraint holds to {tolerance if allowed else 'round-off'} for {length} steps"
+    return Certificate(successes, runs, delta, event + (", and the run is stable" if stable else ""), failed)
+
+
+def _check_independence(problem: Problem) -> None:
+    """Both bounds need independent scenarios. Refuse a distribution whose batches show that they are not."""
+    rng = random_stream(0, "scaling")
+    batches = [problem.sample(_TRIAL_BATCH, rng) for _ in range(_TRIAL_BATCHES)]
+    x0, xi = (torch.stack(part).cpu().flatten(2) for part in zip(*batches, strict=True))
+    for name, drawn in {"x0": x0, "xi": xi}.items():
+        values = drawn[..., :: 1 + drawn.shape[-1] // _MOST_COMPONENTS].numpy()
+        varying = values[..., (values != values[:1, :1]).any((0, 1))]
+        if not varying.size:
+            continue
+        # Independent draws differ no more between batches, or between places in a batch, than at random.
+        shared = (varying == varying[:, :1]).all((0, 1)).any() or kruskal(*varying).pvalue.min() < _BY_CHANCE
+        if shared or kruskal(*varying.swapaxes(0, 1)).pvalue.min() < _BY_CHANCE:
+            cause = (
+                "the scenarios of one call share a draw"
+                if shared
+                else "it follows a grid, or a seed of its own"
+            )
+            raise ValueError(
+                f"The distribution does not draw {name} independently: {cause}. A certificate would be false. "
+                "Take `count` fresh values of each component from `rng`."
+            )

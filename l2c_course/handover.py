@@ -9,7 +9,6 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
 from . import _checks, installing, swarm, training
-from .closed_loop import parameters_along
 from .policy import Policy
 from .problem import Constraint, ControlProblem, Problem, Scenarios, Trajectory, random_stream
 from .swarm_problem import SwarmProblem
@@ -74,7 +73,7 @@ class Handover:
     def _tensors(self, scenarios: Scenarios) -> dict[str, Tensor]:
         x0, steps = scenarios.x0, self.policy.problem.horizon
         k = torch.arange(steps, device=x0.device).expand(len(x0), -1)
-        return {"x": x0[:, None], "xi": parameters_along(scenarios.xi, steps), "k": k[..., None]}
+        return {"x": x0[:, None], "xi": self.policy.problem.along(scenarios.xi, steps), "k": k[..., None]}
 
     def _loader(self, name: str, purpose: str, batch: int, batches: int) -> DataLoader:
         scenarios = self.policy.problem.sample(batch * batches, random_stream(self.seed, purpose))
@@ -124,6 +123,9 @@ class _Act(nn.Module):
         super().__init__()
         self.policy = policy
 
+    def train(self, mode: bool = True) -> "_Act":
+        return super().train(False)  # A policy is trained as it will run; see `Policy`.
+
     def forward(self, x: Tensor, xi: Tensor, k: Tensor) -> Tensor:
         return self.policy.act(x, xi, int(k[0, 0]))
 
@@ -161,7 +163,7 @@ def to_neuromancer(
     ]
     closed_loop = system.System(nodes, nsteps=problem.horizon, name="closed_loop")
     unpriced = copy.copy(problem)
-    unpriced.constraints = ()  # The soft ones become terms of their own.
+    vars(unpriced)["constraints"] = ()  # The soft ones become terms of their own.
     objective = _of_run(unpriced.cost).minimize(name="cost")
     terms = [_term(problem, each, each.price or price) for each in problem.constraints]
     whole = graph.Problem([closed_loop], loss.PenaltyLoss([objective], terms))
@@ -187,7 +189,7 @@ def _term(problem: ControlProblem, statement: Constraint, price: float) -> const
     x0, xi = problem.sample(1, random_stream(0, "scaling"))
     steps = problem.horizon
     probe = Trajectory(
-        x0.expand(1, steps + 1, -1), x0.new_zeros(1, steps, problem.nu), parameters_along(xi, steps)
+        x0.expand(1, steps + 1, -1), x0.new_zeros(1, steps, problem.nu), problem.along(xi, steps)
     )
     term = price * statement.values(probe).numel() * (value == zero if statement.equality else value <= zero)
     term.update_name(f"{statement.name} penalty")

@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from . import _scales
+from . import _scales, maths
+from ._calling import call
 from .closed_loop import Controller
 from .problem import Problem
 from .training import History
@@ -23,6 +24,11 @@ def mlp(inputs: int, outputs: int, width: int = 48, depth: int = 2) -> nn.Sequen
     return nn.Sequential(*hidden, last)
 
 
+def _softplus(z: Tensor) -> Tensor:
+    """log(1 + exp z), in operations that ONNX Runtime also has in double precision."""
+    return z.relu() + torch.log(1 + torch.exp(-z.abs()))
+
+
 class Policy(Controller, nn.Module):
     """u = squash(network(features(x, xi, k))), inside the input bounds whatever the weights.
 
@@ -39,6 +45,8 @@ class Policy(Controller, nn.Module):
     clock: Tensor
     low: Tensor
     high: Tensor
+    bounds: Tensor
+    open_sides: Tensor
 
     def __init__(self, problem: Problem, network: nn.Module | None = None, stationary: bool = False) -> None:
         nn.Module.__init__(self)
@@ -50,15 +58,16 @@ class Policy(Controller, nn.Module):
             raise TypeError(f"network must be a torch.nn.Module, found {type(network).__name__}.")
         self.problem, self.stationary, self.history = problem, stationary, History()
         typical = _scales.typical_run(problem)
-        centre, spread = _scales.centre_and_spread(problem.observe(typical.x, typical.xi))
+        x, xi = typical.x.flatten(0, 1), typical.xi.flatten(0, 1)
+        centre, spread = _scales.centre_and_spread(call(problem.observe, x, xi))
         if problem.error:
-            mean, deviation = _scales.centre_and_spread(problem.error(typical.x, typical.xi))
+            mean, deviation = _scales.centre_and_spread(call(problem.error, x, xi))
             centre = torch.cat([centre, 0 * mean])
             spread = torch.cat([spread, torch.hypot(mean, deviation) / _ERROR_MAGNIFICATION])
         # The optimal law changes fastest near the end, which the inverse of the steps left resolves.
         steps_left = torch.arange(problem.horizon, 0, -1)
         clock = torch.stack([1.7 - 3.4 * steps_left / problem.horizon, 3 / steps_left - 0.5], 1)
-        low, high = torch.tensor(problem.input_bounds).T.contiguous()
+        low, high = map(torch.tensor, _scales.input_range(problem))
         fixed = {
             "centre": centre,
             "spread": spread,
@@ -70,29 +79,63 @@ class Policy(Controller, nn.Module):
             self.register_buffer(name, values.clone())
         self.feature_count = len(centre) + self.clock.shape[1]
         self.network = mlp(self.feature_count, problem.nu) if network is None else network
-        self.to(problem.device, problem.dtype)
+        self.register_buffer("bounds", torch.tensor(problem.input_bounds.T), persistent=False)
+        # Batch norm and dropout would make the network that trains differ from the one that runs.
+        self.to(problem.device, problem.dtype).eval()
+        self._find_open_sides()
+        self.register_load_state_dict_post_hook(Policy._find_open_sides)
         self._check_network(self.features(typical.x[:, 0], typical.xi[:, 0], 0))
+
+    def _find_open_sides(self, *_: object) -> None:
+        """`low` and `high` are the range in which the inputs are of use. A bound may lie far beyond it."""
+        open_sides = torch.stack([self.bounds[0] < self.low, self.high < self.bounds[1]])
+        self.has_open_side = bool(open_sides.any())
+        self.register_buffer("open_sides", open_sides.to(self.low), persistent=False)
 
     def _check_network(self, features: Tensor) -> None:
         wanted = f"The network must map {self.feature_count} features to {self.problem.nu} outputs"
         try:
-            found = tuple(self.network(features).shape)
+            logits = self.network(features)
         except RuntimeError as error:
             raise ValueError(
                 f"{wanted}: {error}. torch.nn.LazyLinear finds its input size by itself."
             ) from error
-        if found != (len(features), self.problem.nu):
-            raise ValueError(f"{wanted}, but gave shape {found} for a batch of {len(features)}.")
+        if logits.shape != (len(features), self.problem.nu):
+            raise ValueError(
+                f"{wanted}, but gave shape {tuple(logits.shape)} for a batch of {len(features)}."
+            )
+        others_moved = self.network(torch.cat([features[:1], features[1:] + 1]))
+        if not torch.allclose(others_moved[0], logits[0], rtol=1e-4, atol=1e-6, equal_nan=True):
+            raise ValueError(
+                "The network's answer for one state depends on the rest of the batch, or on chance. "
+                "Batch norm needs track_running_stats=True."
+            )
 
     def features(self, x: Tensor, xi: Tensor, k: int | Tensor) -> Tensor:
-        seen = self.problem.observe(x, xi)
+        observe = self.problem.observe
+        seen = observe(x, xi) if observe is maths.concat else call(observe, x, xi)
         if self.problem.error:
-            seen = torch.cat([seen, self.problem.error(x, xi)], -1)
+            seen = torch.cat([seen, call(self.problem.error, x, xi)], -1)
         scaled = (seen - self.centre) / self.spread
         return scaled if self.stationary else torch.cat([scaled, self.clock[k].expand(x.shape[0], -1)], -1)
 
     def squash(self, logits: Tensor) -> Tensor:
-        return torch.lerp(self.low, self.high, torch.sigmoid(2 * logits))
+        """A sigmoid from `low` to `high`. Towards a bound that lies beyond them, it goes on as a straight line."""
+        u = torch.lerp(self.low, self.high, torch.sigmoid(2 * logits))
+        if not self.has_open_side:
+            return u
+        # Each softplus takes over the sigmoid's slope where that fades.
+        below, above = (_softplus(sign * 2 * logits - 2) for sign in (-1, 1))
+        beyond = self.open_sides[1] * above - self.open_sides[0] * below
+        return (u + (self.high - self.low) / 4 * beyond).clamp(self.bounds[0], self.bounds[1])
+
+    def saturation(self, logits: Tensor) -> Tensor:
+        """How far each logit lies out on a flat end of the sigmoid, where the gradient vanishes."""
+        if not self.has_open_side:
+            return (logits.abs() - 2).relu()
+        flat = torch.where(logits < 0, self.open_sides[0], self.open_sides[1]) == 0
+        u = self.squash(logits)
+        return (logits.abs() - 2).relu() * (flat | (u == self.bounds[0]) | (u == self.bounds[1]))
 
     def act(self, x: Tensor, xi: Tensor, k: int) -> Tensor:
         return self.squash(self.network(self.features(x, xi, k)))

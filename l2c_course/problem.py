@@ -1,7 +1,8 @@
 """The one statement of a control problem that training, MPC and the evaluator all take."""
 
 import copy
-from abc import ABC, abstractmethod
+import dataclasses
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, NamedTuple, Self
@@ -10,7 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from . import _checks, maths
+from . import _checks, _trials, maths
+from ._calling import call
+from ._frozen import Frozen
 from .maths import Array
 from .threads import one_thread
 
@@ -61,6 +64,8 @@ class Constraint:
     price: float | None = None
 
     def __post_init__(self) -> None:
+        if self.name == "input bounds":
+            raise ValueError('The name "input bounds" is taken by the problem\'s own bounds. Choose another.')
         if self.on not in ("states", "steps", "end"):
             raise ValueError(f'on must be "states", "steps" or "end", found {self.on!r}.')
         if self.price is not None:
@@ -69,10 +74,10 @@ class Constraint:
     def values(self, run: Trajectory) -> Array:
         """The function along each run, as (batch, time, component)."""
         if self.on == "steps":
-            value = self.function(run.x[:, :-1], run.u, run.xi[:, :-1])
+            value = call(self.function, run.x[:, :-1], run.u, run.xi[:, :-1])
         else:
             first = 1 if self.on == "states" else -1
-            value = self.function(run.x[:, first:], run.xi[:, first:])
+            value = call(self.function, run.x[:, first:], run.xi[:, first:])
         return value[..., None] if value.ndim == 2 else value
 
     def violation(self, run: Trajectory) -> Tensor:
@@ -80,7 +85,7 @@ class Constraint:
         return value.abs() if self.equality else value.relu()
 
 
-class ControlProblem(ABC):
+class ControlProblem(Frozen):
     """What the closed loop, the training loop and the evaluator need of an ODE or a PDE."""
 
     horizon: int
@@ -107,9 +112,28 @@ class ControlProblem(ABC):
     def cost(self, run: Trajectory) -> Tensor:
         """The cost of each run, as (batch,)."""
 
+    def bounds(self) -> tuple[Tensor, Tensor]:
+        """The lowest and the highest value of each input, in the problem's dtype and on its device."""
+        low, high = torch.tensor(self.input_bounds.T).to(self.device, self.dtype).contiguous()
+        return low, high
+
+    def along(self, xi: Tensor, steps: int) -> Tensor:
+        """A scenario's parameters at each of the states 0 … steps. If only the last is missing, it is forecast."""
+        if xi.ndim == 2:
+            return xi[:, None].expand(-1, steps + 1, -1)
+        if xi.shape[1] < steps:
+            raise ValueError(f"xi covers {xi.shape[1]} steps, and the run has {steps}.")
+        if xi.shape[1] == steps:
+            return torch.cat([xi[:, :-1], self.expected(xi[:, -1], 1)], 1)
+        return xi[:, : steps + 1]
+
+    def expected(self, xi: Tensor, steps: int) -> Tensor:
+        """The present xi (batch, nxi) and its forecast for so many steps, as (batch, steps + 1, nxi)."""
+        return xi[:, None].expand(-1, steps + 1, -1)
+
     def violations(self, run: Trajectory) -> dict[str, Tensor]:
         """By how much each constraint, and the input bounds, are broken: as (batch, time, component)."""
-        low, high = self.tensor("input_bounds", self.input_bounds, 2).T
+        low, high = self.bounds()
         amounts = {constraint.name: constraint.violation(run) for constraint in self.constraints}
         return amounts | {"input bounds": torch.maximum(low - run.u, run.u - high).relu()}
 
@@ -119,7 +143,9 @@ class ControlProblem(ABC):
         count = _checks.whole_number("the number of scenarios", count)
         _checks.fits_in_memory("The scenarios", count * (self.nx + self.nxi), "Ask for fewer.")
         rng = seed if isinstance(seed, np.random.Generator) else random_stream(seed, "evaluation")
-        return self.scenarios(*self.draw(count, rng))
+        x0, xi = self.draw(count, rng)
+        _check_count(count, x0, xi)
+        return self.scenarios(x0, xi)
 
     def scenarios(self, x0: Any, xi: Any = None) -> Scenarios:
         """Your own scenarios, checked and converted. One `xi` may serve every initial state."""
@@ -151,7 +177,7 @@ class ControlProblem(ABC):
         if isinstance(device, torch.dtype):
             device, dtype = None, device
         moved = copy.copy(self)
-        moved.device, moved.dtype = torch.device(device or self.device), dtype or self.dtype
+        vars(moved).update(device=torch.device(device or self.device), dtype=dtype or self.dtype)
         return moved
 
 
@@ -166,12 +192,13 @@ class Problem(ControlProblem):
         stage_cost: one number for each of the steps 0 … N - 1.
         terminal_cost: one number for the last state.
         horizon: the number of steps N.
-        input_bounds: a finite (low, high) for each input.
-        distribution: `distribution(count, rng)` returns random (x0, xi); see `uniform`.
+        input_bounds: a (low, high) for each input. For no bound, use `math.inf`.
+        distribution: `distribution(count, rng)` draws so many independent (x0, xi) from `rng`; see `uniform`.
         constraints: hard and soft constraints.
         forecast: the xi that MPC expects one step after the given one. By default xi stays as it is.
         observe: what a policy sees of (x, xi), such as the cosine and sine of an angle. By default, all.
         error: the tracking error of (x, xi), if there is one. A policy sees it magnified.
+        dtype: single precision by default. A problem whose values lie far from zero takes double by itself.
     """
 
     dynamics: Callable[[Array, Array, Array], Array]
@@ -189,85 +216,100 @@ class Problem(ControlProblem):
 
     def __post_init__(self) -> None:
         self.horizon = _checks.whole_number("horizon", self.horizon)
-        self.input_bounds = _checks.box("input_bounds", self.input_bounds)
+        self.input_bounds = _checks.box("input_bounds", self.input_bounds, finite=False)
         if not self.nu:
             raise ValueError("input_bounds is empty: a plant needs at least one input.")
         self.constraints = tuple(self.constraints)
         names = [constraint.name for constraint in self.constraints]
         if len(set(names)) < len(names):
             raise ValueError(f"Each constraint needs its own name, found {names}.")
-        x0, xi = self.distribution(_PROBE, random_stream(0, "scaling"))
-        if np.ndim(x0) != 2 or len(x0) != _PROBE:
-            raise ValueError(
-                f"distribution({_PROBE}, rng) must give x0 as ({_PROBE}, nx), found {np.shape(x0)}."
-            )
+        rng = random_stream(0, "scaling")
+        x0, xi = self.distribution(_trials.BATCH, rng)
+        _check_count(_trials.BATCH, x0, xi)
         self.nx, self.nxi = np.shape(x0)[1], 0 if xi is None else np.shape(xi)[-1]
-        self._check_functions(*self.scenarios(x0, xi))
+        u = _trials.trial_inputs(self.input_bounds, rng)
+        if self.dtype == torch.float32 and self.device.type != "mps" and self._needs_double(x0, xi, u):
+            self.dtype = torch.float64
+        self._check_functions(*self.scenarios(x0, xi), self.tensor("u", u, self.nu))
 
-    def _check_functions(self, x: Tensor, xi: Tensor) -> None:
-        """Call each function once, so that a slip is named now and not deep inside training."""
-        xi = xi if xi.ndim == 2 else xi[:, 0]
-        u = self.tensor("input_bounds", self.input_bounds.mean(1), self.nu).expand(_PROBE, -1)
-        _check_shape("dynamics", self.dynamics, (x, u, xi), (_PROBE, self.nx))
+    def _check_functions(self, x: Tensor, xi: Tensor, u: Tensor) -> None:
+        check, batch, xi = _trials.check_function, _trials.BATCH, xi if xi.ndim == 2 else xi[:, 0]
+        check("dynamics", self.dynamics, [x, u, xi], (batch, self.nx))
         if self.forecast:
-            _check_shape("forecast", self.forecast, (xi,), (_PROBE, self.nxi))
+            check("forecast", self.forecast, [xi], (batch, self.nxi))
         for name, function in {"observe": self.observe, "error": self.error}.items():
             if function:
-                _check_shape(name, function, (x, xi), (_PROBE, None))
-        # Costs and constraints see whole runs at once.
-        x, u, xi = (part[:, None].expand(-1, 3, -1) for part in (x, u, xi))
-        _check_shape("stage_cost", self.stage_cost, (x, u, xi), (_PROBE, 3))
+                check(name, function, [x, xi], (batch, None))
         if self.terminal_cost:
-            _check_shape("terminal_cost", self.terminal_cost, (x[:, 0], xi[:, 0]), (_PROBE,))
-        for constraint in self.constraints:
-            run, times = Trajectory(x, u[:, 1:], xi), 1 if constraint.on == "end" else 2
-            _check_shape(f"constraint {constraint.name!r}", constraint.values, (run,), (_PROBE, times, None))
+            check("terminal_cost", self.terminal_cost, [x, xi], (batch,))
+        # Stage costs and constraints see whole runs at once.
+        x, u, xi = (torch.stack([part.roll(shift, 0) for shift in range(3)], 1) for part in (x, u, xi))
+        check("stage_cost", self.stage_cost, [x, u, xi], (batch, 3))
+        for each in self.constraints:
+            arguments = [x, u, xi] if each.on == "steps" else [x, xi]
+            check(f"constraint {each.name!r}", each.function, arguments, (batch, 3, None), (batch, 3))
+
+    @torch.no_grad()
+    def _needs_double(self, x0: Any, xi: Any, u: np.ndarray) -> bool:
+        """Whether states, inputs or costs lie too far from zero for single precision, and the functions take double."""
+        exact = self.to(dtype=torch.float64)
+        x, xi = exact.scenarios(x0, xi)
+        xi, inputs = xi if xi.ndim == 2 else xi[:, 0], exact.tensor("u", u, self.nu)
+        try:
+            exact._check_functions(x, xi, inputs)
+        except (TypeError, ValueError):
+            return False
+        states = [x]
+        for _ in range(3):  # A state that always starts at one value shows its spread only once it moves.
+            states.append(exact.step(states[-1], inputs, xi).nan_to_num(0, 0, 0))
+        stage = exact.stage(x[:, None], inputs[:, None], xi[:, None])
+        signals = [x, torch.cat(states), xi, stage, exact.terminal(x, xi)[:, None]]
+        return any(map(_trials.far_from_zero, [self.input_bounds.T, *(each.cpu() for each in signals)]))
+
+    def replace(self, **changes: Any) -> Self:
+        """The same problem with some fields changed, such as `horizon=50`."""
+        return dataclasses.replace(self, **changes)
 
     def step(self, x: Tensor, u: Tensor, xi: Tensor) -> Tensor:
-        return self.dynamics(x, u, xi)
+        return call(self.dynamics, x, u, xi)
+
+    def stage(self, x: Tensor, u: Tensor, xi: Tensor) -> Tensor:
+        return call(self.stage_cost, x, u, xi)
+
+    def terminal(self, x: Tensor, xi: Tensor) -> Tensor:
+        return call(self.terminal_cost, x, xi) if self.terminal_cost else 0 * x[..., 0]
 
     def draw(self, count: int, rng: np.random.Generator) -> tuple[Any, Any]:
-        return self.distribution(count, rng)
+        x0, xi = self.distribution(count, rng)
+        return x0.clone() if isinstance(x0, Tensor) else x0, xi.clone() if isinstance(xi, Tensor) else xi
 
     def expected(self, xi: Tensor, steps: int) -> Tensor:
-        """The present xi (batch, nxi) and its forecast for so many steps, as (batch, steps + 1, nxi)."""
         if not self.forecast:
-            return xi[:, None].expand(-1, steps + 1, -1)
+            return super().expected(xi, steps)
         path = [xi]
         for _ in range(steps):
-            path.append(self.forecast(path[-1]))
+            path.append(call(self.forecast, path[-1]))
         return torch.stack(path, 1)
 
     def cost(self, run: Trajectory) -> Tensor:
-        total = self.stage_cost(run.x[:, :-1], run.u, run.xi[:, :-1]).sum(1)
+        total = self.stage(run.x[:, :-1], run.u, run.xi[:, :-1]).sum(1)
         if self.terminal_cost:
-            total = total + self.terminal_cost(run.x[:, -1], run.xi[:, -1])
+            total = total + self.terminal(run.x[:, -1], run.xi[:, -1])
         for constraint in self.constraints:
             if constraint.price:
                 total = total + constraint.price * constraint.violation(run).sum((1, 2))
         return total
 
 
-# A batch size that is unlikely to equal nx or nu, and so to hide a mix-up of axes.
-_PROBE = 17
-
-
-def _check_shape(name: str, function: Callable[..., Any], arguments: tuple, shape: tuple) -> None:
-    try:
-        with torch.no_grad():
-            value = function(*arguments)
-    except (TypeError, ValueError, RuntimeError, IndexError, AttributeError) as error:
-        advice = (
-            "It must take batches of tensors, components last; use l2c_course.maths, not NumPy or .item()."
-        )
-        raise ValueError(f"{name} failed on a trial batch: {error}. {advice}") from error
-    if not isinstance(value, Tensor):
-        found = type(value).__name__
-        raise TypeError(f"{name} returned {found}, which cuts the gradient. Write it with l2c_course.maths.")
-    if value.ndim != len(shape) or any(n not in (None, m) for n, m in zip(shape, value.shape, strict=True)):
-        expected = str(shape).replace("None", "any")
+def _check_count(count: int, x0: Any, xi: Any) -> None:
+    if np.ndim(x0) != 2 or len(x0) != count:
         raise ValueError(
-            f"Expected {name} to return shape {expected} on a trial batch, found {tuple(value.shape)}."
+            f"distribution({count}, rng) must give x0 as ({count}, nx), found {tuple(np.shape(x0))}."
+        )
+    if xi is not None and np.shape(xi)[-1:] != (0,) and (np.ndim(xi) not in (2, 3) or len(xi) != count):
+        raise ValueError(
+            f"distribution({count}, rng) must draw xi for each scenario, as ({count}, nxi) or ({count}, time, nxi), "
+            f"found {tuple(np.shape(xi))}. For one that never changes, use np.tile(xi, (count, 1))."
         )
 
 

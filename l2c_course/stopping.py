@@ -3,10 +3,13 @@
 import signal
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from types import FrameType
-from typing import Any
+from typing import Any, TypeVar
+
+Result = TypeVar("Result")
 
 _unfinished: Any = None
 _stops: list[KeyboardInterrupt] = []  # Those that were raised inside the outermost `honoured` block.
@@ -52,6 +55,22 @@ def honoured() -> Iterator[None]:
 def check() -> None:
     if _stops and _in_main_thread():
         raise _stops[0] from None
+
+
+def in_background(work: Callable[[], Result]) -> Result:
+    """`work()`, for one long call of a library that never looks for a stop. After a stop it ends unheeded."""
+    outcome: Future[Result] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    while not wait([outcome], timeout=0.1).done:  # On Windows a stop does not end a wait.
+        check()
+    return outcome.result()
 
 
 def _in_main_thread() -> bool:

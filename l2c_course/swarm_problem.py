@@ -45,5 +45,5 @@ class SwarmProblem(ControlProblem):
         changed = dataclasses.replace(self, **changes).to(self.device, self.dtype)
         if self.origin:
             name, arguments = self.origin
-            changed.origin = name, arguments | {key: getattr(changed, key) for key in changes}
+            vars(changed)["origin"] = name, arguments | {key: getattr(changed, key) for key in changes}
         return changed

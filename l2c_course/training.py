@@ -41,14 +41,14 @@ def schedule(done: float) -> float:
     return min(0.1 + 9 * done, (1 - done) / 0.9)
 
 
-def soap(weights: list[nn.Parameter], lr: float) -> torch.optim.Optimizer:
+def soap(
+    weights: list[nn.Parameter], lr: float, betas: tuple[float, float] = (0.8, 0.9)
+) -> torch.optim.Optimizer:
     """Adam in the eigenbasis of each layer's gradients (Vyas et al., 2024).
 
     For small networks its extra work is nothing beside a rollout, and it needs far fewer updates.
     """
-    return SOAP(
-        weights, lr=lr, betas=(0.8, 0.9), weight_decay=0, precondition_frequency=2, precondition_1d=True
-    )
+    return SOAP(weights, lr=lr, betas=betas, weight_decay=0, precondition_frequency=2, precondition_1d=True)
 
 
 def adam(weights: list[nn.Parameter], lr: float) -> torch.optim.Optimizer:
@@ -86,13 +86,15 @@ def fit(
 ) -> History:
     """Minimise `loss()`, which draws a fresh batch at each call, over the weights of `model`.
 
-    The model ends with the weights that `validate()` scored lowest, also when training is stopped.
-    `optimiser(weights, lr=...)` is `adam`, `soap` or any torch optimiser. A given `history` is continued.
+    The model ends with the weights that `validate()` scored lowest, also when training is stopped, and in
+    evaluation mode. `optimiser(weights, lr=...)` is `adam`, `soap` or any torch optimiser.
+    A given `history` is continued.
     """
     updates = _checks.whole_number("updates", updates)
     learning_rate = _checks.positive("learning_rate", learning_rate)
     weights = [weight for weight in model.parameters() if weight.requires_grad]
     stepper = optimiser(weights, lr=learning_rate)
+    peaks = [group["lr"] for group in stepper.param_groups]  # An optimiser may set rates of its own.
     history, began = history or History(), perf_counter()
     best_score, best_weights, typical_norm = math.inf, None, 0.0
     try:
@@ -103,12 +105,12 @@ def fit(
                 value = loss()
                 norm = _differentiate(value, weights, loss)
                 typical_norm = _rescale_gradients(weights, norm, typical_norm or norm)
-                for group in stepper.param_groups:
-                    group["lr"] = learning_rate * schedule(update / updates)
+                for group, peak in zip(stepper.param_groups, peaks, strict=True):
+                    group["lr"] = peak * schedule(update / updates)
                 stepper.step()
                 history.losses.append(value.item())
                 if validate and (updates - 1 - update) % math.ceil(updates / 10) == 0:
-                    with torch.no_grad():
+                    with torch.no_grad(), _as_it_will_run(model):
                         score = history.validation[len(history.losses)] = float(validate())
                     if score < best_score:
                         best_score, best_weights = score, copy.deepcopy(model.state_dict())
@@ -117,9 +119,19 @@ def fit(
     finally:
         if best_weights is not None:
             model.load_state_dict(best_weights)
-        model.zero_grad()
+        model.eval().zero_grad()
         history.seconds += perf_counter() - began
     return history
+
+
+@contextmanager
+def _as_it_will_run(model: nn.Module) -> Iterator[None]:
+    """Switch off dropout and the batch statistics of batch norm inside the block."""
+    modes = [(module, module.training) for module in model.modules()]
+    model.eval()
+    yield
+    for module, mode in modes:
+        module.training = mode
 
 
 def _differentiate(value: Tensor, weights: list[nn.Parameter], loss: Callable[[], Tensor]) -> float:

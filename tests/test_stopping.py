@@ -1,4 +1,4 @@
-"""A stop ends each long call, at whatever moment it comes. benchmarks/stopping.py times how soon."""
+"""A stop ends each long call, at whatever moment it comes. benchmarks/responsiveness.py times how soon."""
 
 import signal
 import threading
@@ -85,7 +85,7 @@ def test_the_weights_that_are_kept_are_the_best_validated():
 
 
 def test_a_stop_inside_ipopt_is_not_swallowed():
-    problem = systems.two_tank()
+    problem = systems.obstacle()
     expert, (x0, xi) = mpc.MPC(problem), problem.sample(500)
     for delay in range(10):
         with stopped_after(0.05 + 0.007 * delay):

@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+_ROOM = 1000  # Bounds are not expected to move an input by more times its own variation than this.
+
 
 class Model(NamedTuple):
     """(1, x⁺) = step (1, z) for N steps; the cost's gradient is slope (1, z) at N + 1 states; and x0."""
@@ -78,7 +80,7 @@ def _swamping(like: Tensor) -> float:
 def holding(model: Model, side: Tensor, values: Tensor) -> Optimum:
     """The optimum when the inputs that `side` marks are held at `values`, by a weight that swamps all else."""
     weight = side.abs() * _swamping(side)
-    return riccati(model, weight, weight * values)._replace(side=side)
+    return riccati(model, weight, weight * values.where(side != 0, 0))._replace(side=side)
 
 
 def minimise(model: Model, low: Tensor, high: Tensor, side: Tensor) -> tuple[Optimum, Tensor]:
@@ -87,7 +89,7 @@ def minimise(model: Model, low: Tensor, high: Tensor, side: Tensor) -> tuple[Opt
     hard = ~settled & best.convex[0]
     if hard.any():
         problem = take(model, hard), low[:, hard], high[:, hard]
-        better, settled[hard] = _exchange(*problem, _interior_point(*problem))
+        better, settled[hard] = _exchange(*problem, _interior_point(*_near_box(*problem)))
         for part, new in zip(best, better, strict=True):
             part[:, hard] = new
     return best, settled
@@ -108,6 +110,16 @@ def _exchange(model: Model, low: Tensor, high: Tensor, side: Tensor) -> tuple[Op
         if (settled | ~best.convex[0]).all():
             break
     return best, settled & best.convex[0] & best.z.isfinite().all(0).all(-1)
+
+
+def _near_box(model: Model, low: Tensor, high: Tensor) -> tuple[Model, Tensor, Tensor]:
+    """The interior-point method starts in the middle of its box, so far and infinite bounds are brought nearer."""
+    free = holding(model, torch.zeros_like(low), low).z[:-1, :, model.x0.shape[-1] :]
+    inside = free.clamp(low, high)
+    excess = (free - inside).abs().amax(0, keepdim=True)
+    room = _ROOM * (excess + inside.amax(0, keepdim=True) - inside.amin(0, keepdim=True))
+    room = room.where(room > 0, room.amax(-1, keepdim=True))
+    return model, low.maximum(inside - room), high.minimum(inside + room)
 
 
 def _interior_point(model: Model, low: Tensor, high: Tensor) -> Tensor:

@@ -2,12 +2,13 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from .. import _checks, stopping
-from ..closed_loop import parameters_along, simulate
+from .. import _checks, _scales, stopping
+from ..closed_loop import simulate
 from ..problem import Problem
 from ..threads import one_thread
 from . import _box_lqr
@@ -62,14 +63,16 @@ def solve(problem: Problem, x0: Any, xi: Any = None, *, guess: Any = None, itera
     _checks.fits_in_memory(
         "The layer", 10 * batch * N * (nx + nu + 1) ** 2, "Use a smaller batch or horizon."
     )
-    xi = parameters_along(xi, N).transpose(0, 1)
-    low, high = problem.tensor("input_bounds", problem.input_bounds, 2).T
-    guess = ((low + high) / 2).expand(batch, N, nu) if guess is None else problem.tensor("guess", guess, nu)
+    xi = problem.along(xi, N).transpose(0, 1)
+    (low, high), usual = problem.bounds(), x0.new_tensor(np.array(_scales.input_range(problem)))
+    guess = usual.mean(0).expand(batch, N, nu) if guess is None else problem.tensor("guess", guess, nu)
     if guess.shape != (batch, N, nu):
         raise ValueError(f"Expected guess of shape {(batch, N, nu)}, found {tuple(guess.shape)}.")
     with torch.no_grad():
         start = simulate(problem.step, lambda x, xi, k: guess[:, k].clamp(low, high), x0, xi.transpose(0, 1))
-        z, costate, side, converged = newton(problem, joined(start), xi.detach(), low, high, iterations)
+        z, costate, side, converged = newton(
+            problem, joined(start), xi.detach(), usual[1] - usual[0], iterations
+        )
     if torch.is_grad_enabled() and any(part.requires_grad for part in (x0, *evaluate(problem, z, xi))):
         # A plan that diverged would spoil the gradient of shared weights, even when multiplied by zero.
         held = torch.cat([x0.detach(), guess[:, 0].detach()], -1)
@@ -86,7 +89,7 @@ def solve_linear(F: Tensor, f: Tensor, C: Tensor, c: Tensor, x0: Tensor, input_b
 
     F is (batch, N, nx, nx + nu) and f is (batch, N, nx). C and c cover N + 1 states; the last has no input.
     """
-    low, high = x0.new_tensor(_checks.box("input_bounds", input_bounds)).T
+    low, high = x0.new_tensor(_checks.box("input_bounds", input_bounds, finite=False)).T
     (batch, nx), N, n = x0.shape, F.shape[1], x0.shape[1] + len(low)
     shapes = (batch, N, nx, n), (batch, N, nx), (batch, N + 1, n, n), (batch, N + 1, n)
     for name, part, shape in zip("FfCc", (F, f, C, c), shapes, strict=True):

@@ -47,10 +47,14 @@ def expand(problem: Problem, z: Tensor, costate: Tensor, xi: Tensor) -> Model:
 
 
 def newton(
-    problem: Problem, z: Tensor, xi: Tensor, low: Tensor, high: Tensor, iterations: int
+    problem: Problem, z: Tensor, xi: Tensor, width: Tensor, iterations: int
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """Sequential quadratic programming. A row whose model is not convex, or misleads, has its steps damped."""
-    nx, eps, width = problem.nx, torch.finfo(z.dtype).eps, (high - low).where(high > low, 1)
+    """Sequential quadratic programming. A row whose model is not convex, or misleads, has its steps damped.
+
+    `width` is that of each input's usual range.
+    """
+    nx, eps, width = problem.nx, torch.finfo(z.dtype).eps, width.where(width > 0, 1)
+    low, high = problem.bounds()
     z, costate, side = z.clone(), torch.zeros_like(z[..., :nx]), torch.zeros_like(z[:-1, :, nx:])
     damping, converged = torch.zeros_like(z[0, :, 0]), torch.zeros_like(z[0, :, 0], dtype=torch.bool)
     for _ in range(_checks.whole_number("iterations", iterations)):
@@ -63,7 +67,7 @@ def newton(
         at_bound = (u >= high - 10 * eps * width).to(u) - (u <= low + 10 * eps * width).to(u)
         best, settled = _box_lqr.minimise(model, low - u, high - u, at_bound)
         z[:, rows], length, cost = _line_search(problem, now, best, xi[:, rows], low, high)
-        small = (best.z[:-1, :, nx:].abs() <= eps**0.5 * width.minimum(1 + u.abs())).all(0).all(-1)
+        small = (best.z[:-1, :, nx:].abs() <= eps**0.5 * width + 10 * eps * u.abs()).all(0).all(-1)
         converged[rows], side[:, rows] = settled & small & (damped == 0), best.side
         trust = (length.maximum(small.to(z)) * settled)[:, None]
         costate[:, rows] = torch.lerp(costate[:, rows], best.costate, trust).where(

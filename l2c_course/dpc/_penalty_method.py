@@ -10,7 +10,6 @@ import torch
 from torch import Tensor, nn
 
 from .. import training
-from ..closed_loop import parameters_along
 from ..policy import Policy
 from ..problem import Scenarios
 from ._penalties import ExactPenalty, Round
@@ -52,7 +51,7 @@ def fit_in_rounds(
     progress: bool,
 ) -> None:
     """Each round goes on under a heavier penalty, and is undone if it does harm."""
-    history, xi = policy.history, parameters_along(held_out.xi, policy.problem.horizon)
+    history, xi = policy.history, policy.problem.along(held_out.xi, policy.problem.horizon)
 
     def round_loss(stage: Round, clock: Iterator[int]) -> Tensor:
         charge.advance(stage, next(clock))
@@ -75,7 +74,7 @@ def fit_in_rounds(
             validate=validate,
             updates=stage.updates,
             learning_rate=stage.pace * learning_rate,
-            optimiser=partial(_with_long_memory, optimiser) if stage.last else optimiser,
+            optimiser=_long_memory if stage.last and optimiser is training.soap else optimiser,
             progress=progress,
             history=history,
         )
@@ -93,12 +92,6 @@ def fit_in_rounds(
             break
 
 
-def _with_long_memory(
-    optimiser: Callable[..., torch.optim.Optimizer], weights: list[nn.Parameter], lr: float
-) -> torch.optim.Optimizer:
-    """An optimiser that averages over more updates, since the gradient of a rare violation is noisy."""
-    stepper = optimiser(weights, lr=lr)
-    for group in stepper.param_groups:
-        if "betas" in group:
-            group["betas"] = (0.95, 0.99)
-    return stepper
+def _long_memory(weights: list[nn.Parameter], lr: float) -> torch.optim.Optimizer:
+    """The default optimiser, averaging over more updates, since the gradient of a rare violation is noisy."""
+    return training.soap(weights, lr, betas=(0.95, 0.99))

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from functools import partial
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .. import _checks, stopping, training
-from ..closed_loop import parameters_along
+from .. import _checks, _scales, stopping, training
 from ..policy import Policy, mlp
 from ..problem import Problem, Scenarios, random_stream
 from ..threads import one_thread
@@ -101,14 +101,15 @@ def loss(
 ) -> Tensor:
     """The mean cost of the closed loop, plus penalties on hard constraints and on saturation."""
     problem = policy.problem
-    run, logits = closed_loop(policy, scenarios.x0, parameters_along(scenarios.xi, problem.horizon))
+    run, logits = closed_loop(policy, scenarios.x0, problem.along(scenarios.xi, problem.horizon))
     cost = problem.cost(run)
     training.require_finite(run, cost)
-    size = cost.detach().abs().mean()
+    with torch.no_grad():
+        size = (cost.mean() - _scales.cost_floor(problem, run)).abs()
     charges = penalty(run, size)
     training.require_finite(run, charges)
     # Far out on the squashing function the gradient vanishes, and a wrong input could never be put right.
-    saturation = 1e-3 * (logits.abs() - 2).relu().square().mean()
+    saturation = 1e-3 * policy.saturation(logits).square().mean()
     return cost.mean() + charges.mean() + size * saturation
 
 
@@ -124,11 +125,11 @@ def _check_size(policy: Policy, batch: int) -> None:
 def _check_gradient_flows(problem: Problem) -> None:
     """Dynamics that leave autograd would otherwise train without complaint, to a wrong policy."""
     x, xi = problem.sample(16, random_stream(0, "scaling"))
-    u = x.new_tensor(problem.input_bounds.mean(1)).expand(len(x), -1)
+    u = x.new_tensor(np.mean(_scales.input_range(problem), axis=0)).expand(len(x), -1)
     for name, x_leaf in {"u": False, "x": True}.items():
         arguments = x.clone().requires_grad_(x_leaf), u.clone().requires_grad_(not x_leaf)
         try:
-            flows = problem.step(*arguments, parameters_along(xi, 1)[:, 0]).requires_grad
+            flows = problem.step(*arguments, problem.along(xi, 1)[:, 0]).requires_grad
         except RuntimeError:
             flows = False
         if not flows:

@@ -103,7 +103,7 @@ def solve_each(
             failures[plan.status] += 1
             continue
         kept = len(plan.u) if whole_plans else 1
-        expected = problem.expected(torch.tensor(xi)[None], kept)[0].numpy()
+        expected = plan.task.xi[k:]
         for ahead in range(kept):
             rows.append(np.concatenate([plan.x[ahead], expected[ahead], [k + ahead], plan.u[ahead]]))
     return rows, failures

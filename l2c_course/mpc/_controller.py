@@ -1,43 +1,25 @@
 """The controller: first guesses, warm starts, and what a failed solve means."""
 
-from dataclasses import dataclass, field
 from typing import Any
 
-import casadi
 import numpy as np
 import torch
 from torch import Tensor
 
-from .. import _checks, stopping
-from ..closed_loop import Controller
-from ..problem import ControlProblem, Problem, Trajectory
+from .. import _checks, _judging, stopping
+from ..closed_loop import Controller, NoInput
+from ..problem import ControlProblem, Problem
+from ._solver import INFEASIBLE, Plan, Solver, Task
 from ._transcription import Programme, Vector
 
-# CasADi's check of the inputs would print that the last steps have more equalities than inputs.
-_QUIET = dict.fromkeys(["print_time", "show_eval_warnings", "calc_lam_p", "inputs_check"], False)
-_COLD = {"print_level": 0, "sb": "yes", "tol": 1e-7, "max_iter": 300, "honor_original_bounds": "yes"}
-# An interior-point method discards a good guess, unless its barrier starts small and it may stay near the bounds.
-_WARM = {"warm_start_init_point": "yes", "mu_init": 1e-8, "max_iter": 50} | {
-    f"warm_start_{name}": 1e-9
-    for name in ("bound_push", "bound_frac", "slack_bound_push", "slack_bound_frac", "mult_bound_push")
-}
+# Lifting adds variables for each corner. With more than this in a step, as in a PDE, it is tried only second.
+_FEW_CORNERS = 32
+# IPOPT may cross an inequality by 1e-8 of its spread, and by its tolerance. That can be all of a small obstacle.
+_CLEARANCE = 2e-7
 
 
-class SolverError(RuntimeError):
+class SolverError(NoInput):
     """IPOPT found no solution, so there is no input to apply."""
-
-
-@dataclass(frozen=True)
-class Plan:
-    """One solve. States, inputs and cost run from its step to the end, and are NaN unless it `converged`."""
-
-    x: Vector
-    u: Vector
-    cost: float
-    converged: bool
-    status: str
-    iterations: int
-    warm_start: dict[str, Vector] = field(repr=False)
 
 
 class MPC(Controller):
@@ -74,74 +56,122 @@ class MPC(Controller):
                 f"MPC cannot follow this problem's functions ({error}). They must be written with "
                 "l2c_course.maths: a torch-only model can be trained on, but not handed to CasADi."
             ) from error
-        settings: list[Any] = [_QUIET | {"ipopt": base | (options or {})} for base in (_COLD, _COLD | _WARM)]
-        self._cold, self._warm = (casadi.nlpsol("mpc", "ipopt", self._programme.nlp, s) for s in settings)
+        self._options, self._solvers = options or {}, dict[bool, Solver]()
+        corners = self._programme.corners
+        self._liftings = [False] if not corners else [corners <= _FEW_CORNERS, corners > _FEW_CORNERS]
+        self._exact = self._solver(self._liftings[0]).problem
+        self._hard = [each.name for each in problem.constraints if each.price is None]
         self._last_plans: list[Plan] = []
 
+    @stopping.honoured()
     def act(self, x: Tensor, xi: Tensor, k: int) -> Tensor:
-        follows_on = len(self._last_plans) == len(x)
-        plans = []
-        for row, (state, parameters) in enumerate(zip(_numbers(x), _numbers(xi), strict=True)):
-            plan = self._plan(state, parameters, k, self._last_plans[row] if follows_on else None)
-            if not plan.converged:
-                raise SolverError(
-                    f"MPC failed for row {row} at step {k}, with x = {state} and xi = {parameters}. IPOPT reports "
-                    f"{plan.status}. MPC.plan and MPC.feasible flag such scenarios without raising."
-                )
-            plans.append(plan)
-        self._last_plans = plans
-        return torch.as_tensor(np.array([plan.u[0] for plan in plans])).to(x)
+        earlier = self._last_plans if len(self._last_plans) == len(x) else [None] * len(x)
+        tasks = self._tasks(x, xi, k)
+        plans = [self._plan(task, previous) for task, previous in zip(tasks, earlier, strict=True)]
+        self._last_plans = [plan for plan in plans if plan.converged]
+        if failed := [row for row, plan in enumerate(plans) if not plan.converged]:
+            row = failed[0]
+            raise SolverError(
+                f"MPC failed for row {row} at step {k}, with x = {tasks[row].x} and xi = {tasks[row].xi[k]}: "
+                f"{self.cause(plans[row])} MPC.plan and MPC.feasible flag such scenarios without raising.",
+                failed,
+                len(x),
+            )
+        return x.new_tensor(np.array([plan.u[0] for plan in plans]))
 
     def plan(self, x: Any, xi: Any = None, k: int = 0, previous: Plan | None = None) -> Plan:
         """Solve for one state, warm-started from the `previous` step's plan if given. Check `.converged`."""
-        states, parameters = self.problem.to(torch.float64).scenarios(x, xi)
+        states, parameters = self._exact.scenarios(x, xi)
         if len(states) != 1 or parameters.ndim != 2:
             raise ValueError("plan takes one state, and xi at one step.")
-        return self._plan(_numbers(states)[0], _numbers(parameters)[0], self.checked_step(k), previous)
+        return self._plan(self._tasks(states, parameters, self.checked_step(k))[0], previous)
 
     @stopping.honoured()
     def feasible(self, x0: Any, xi: Any = None) -> Tensor:
-        """For each scenario, whether IPOPT finds inputs that keep every hard constraint."""
-        x0, xi = self.problem.scenarios(x0, xi)
-        xi = xi if xi.ndim == 2 else xi[:, 0]
-        return torch.tensor([self.plan(*scenario).converged for scenario in zip(x0, xi, strict=True)])
+        """For each scenario, whether some inputs keep every hard constraint. An xi that varies is known in advance.
 
-    def _plan(self, x: Vector, xi: Vector, k: int, previous: Plan | None) -> Plan:
-        expected = self.problem.expected(torch.from_numpy(xi)[None], self.problem.horizon - k)[0].numpy()
-        path = np.concatenate([np.tile(xi, (k, 1)), expected])
-        if previous and self._continues(previous, x, k):
-            plan = self._solve(self._warm, self._shifted(previous.warm_start), x, path, k)
+        False means that IPOPT ended at a least violation above zero from every guess, which is a proof if the
+        problem is convex. If it fails in any other way, nothing is known, and this raises `SolverError`.
+        """
+        problem = self._exact
+        x0, xi = problem.scenarios(x0, xi)
+        paths = problem.expected(xi, problem.horizon) if xi.ndim == 2 else problem.along(xi, problem.horizon)
+        verdicts = torch.ones(len(x0), dtype=torch.bool)
+        for row in range(len(x0)) if self._hard else ():
+            plan = self._from_scratch(
+                Task(_numbers(x0[row]), _numbers(paths[row]), 0, cost_weight=0.0), starts=1
+            )
+            if not plan.converged and plan.status != INFEASIBLE:
+                raise SolverError(f"It is not known whether row {row} is feasible: {self.cause(plan)}")
+            verdicts[row] = plan.converged
+        return verdicts
+
+    def cause(self, plan: Plan) -> str:
+        """Why a plan has not converged, in words."""
+        if plan.status == INFEASIBLE and self._hard:
+            return f"no inputs were found that keep the hard constraints ({plan.status})."
+        return f"the solver failed ({plan.status}), which says nothing about whether a solution exists."
+
+    def _tasks(self, x: Tensor, xi: Tensor, k: int) -> list[Task]:
+        xi = xi.detach().cpu().double()
+        expected = self._exact.expected(xi, self.problem.horizon - k)
+        paths = _numbers(torch.cat([xi[:, None].expand(-1, k, -1), expected], 1))
+        return [Task(state, path, k) for state, path in zip(_numbers(x), paths, strict=True)]
+
+    def _solver(self, lift: bool) -> Solver:
+        if lift not in self._solvers:
+            programme = Programme(self.problem, lift=True) if lift else self._programme
+            self._solvers[lift] = Solver(self.problem, programme, self._options)
+        return self._solvers[lift]
+
+    def _plan(self, task: Task, previous: Plan | None) -> Plan:
+        if previous and (start := self._warm_start(previous, task)):
+            plan = previous.solver.warm(
+                start, task._replace(clearance=previous.task.clearance), previous.price
+            )
             if plan.converged:
                 return plan
+        plan = self._from_scratch(task, self.starts)
+        if plan.converged and self.starts > 1:
+            plan = _or_other_side(plan)
+        if plan.converged and self._crosses(plan):
+            clear = self._from_scratch(task._replace(clearance=_CLEARANCE), self.starts)
+            plan = clear if clear.converged else plan
+        return plan
+
+    def _from_scratch(self, task: Task, starts: int) -> Plan:
+        """The best plan from so many guesses, and from two more if none converges."""
         plans: list[Plan] = []
-        for attempt in range(self.starts + 2):
-            if attempt < self.starts or not any(plan.converged for plan in plans):
-                plans.append(self._solve(self._cold, {"x0": self._guess(attempt, x)}, x, path, k))
-        best = min((plan for plan in plans if plan.converged), key=lambda plan: plan.cost, default=plans[0])
-        return self._or_other_side(best, x, path, k) if best.converged and self.starts > 1 else best
+        for lift in self._liftings:
+            for attempt in range(starts + 2):
+                if attempt < starts or not any(plan.converged for plan in plans):
+                    plans.append(self._solver(lift).cold(self._guess(attempt, task.x), task))
+            if found := [plan for plan in plans if plan.converged]:
+                return min(found, key=lambda plan: plan.cost)
+        return next((plan for plan in plans if plan.status == INFEASIBLE), plans[0])
 
-    def _or_other_side(self, plan: Plan, x: Vector, path: Vector, k: int) -> Plan:
-        """A plan that a constraint has pushed aside may be cheaper on that constraint's other side.
+    def _crosses(self, plan: Plan) -> bool:
+        walls = [each.name for each in self.problem.constraints if not (each.price or each.equality)]
+        broken = _judging.broken(self._exact, plan.solver.run_of(plan), {}) if walls else {}
+        return any(broken[name].item() for name in walls)
 
-        Its mirror image in the plan that ignores the hard inequalities is a guess that passes there.
-        """
-        if not (np.abs(plan.warm_start["lam_g0"][self._programme.is_wall]) > 1e-6).any():
-            return plan
-        found = plan.warm_start["x0"]
-        free = self._solve(self._cold, {"x0": found}, x, path, k, walls=False).warm_start["x0"]
-        other = self._solve(self._cold, {"x0": 2 * free - found}, x, path, k)
-        return other if other.converged and other.cost < plan.cost else plan
+    def _warm_start(self, previous: Plan, task: Task) -> dict[str, Vector] | None:
+        """A start from a plan that led to about here. One from any other could end in a poor local optimum."""
+        earlier = previous.task
+        if earlier.k == task.k and np.array_equal(earlier.x, task.x) and np.array_equal(earlier.xi, task.xi):
+            return previous.warm_start
+        in_turn = self.stationary or earlier.k == task.k - 1
+        if in_turn and np.all(np.abs(task.x - previous.x[1]) < 0.25 * self._programme.x_scale):
+            return self._shifted(previous)
+        return None
 
-    def _continues(self, previous: Plan, x: Vector, k: int) -> bool:
-        """Whether a plan led to about here. Starting from any other could end in a poor local optimum."""
-        in_turn = self.stationary or len(previous.u) == self.problem.horizon - k + 1
-        return in_turn and bool(np.all(np.abs(x - previous.x[1]) < 0.25 * self._programme.x_scale))
-
-    def _shifted(self, start: dict[str, Vector]) -> dict[str, Vector]:
+    def _shifted(self, plan: Plan) -> dict[str, Vector]:
         if not self.stationary:
-            return start
-        variables, rows = self._programme.w_successor, self._programme.g_successor
-        return {name: values[rows if name == "lam_g0" else variables] for name, values in start.items()}
+            return plan.warm_start
+        variables, rows = plan.solver.programme.w_successor, plan.solver.programme.g_successor
+        return {
+            name: values[rows if name == "lam_g0" else variables] for name, values in plan.warm_start.items()
+        }
 
     def _guess(self, attempt: int, x: Vector) -> Vector:
         """First the state held under mid-range inputs. Then detours from it, in opposite pairs."""
@@ -152,32 +182,18 @@ class MPC(Controller):
         u = self._programme.u_centre + size * self._programme.u_scale * rng.uniform(-1, 1, nu)
         return self._programme.pack(x + self._programme.x_scale * detour, np.tile(u, (N, 1)))
 
-    @stopping.honoured()
-    def _solve(
-        self,
-        solver: casadi.Function,
-        start: dict[str, Vector],
-        x: Vector,
-        xi: Vector,
-        k: int,
-        walls: bool = True,
-    ) -> Plan:
-        found = solver(p=xi.ravel(), **start, **self._programme.bounds(start["x0"], x, k, walls))
-        stats = solver.stats()
-        warm_start = {f"{name}0": found[name].full().ravel() for name in ("x", "lam_x", "lam_g")}
-        states, inputs = self._programme.unpack(
-            warm_start["x0"] if stats["success"] else np.nan * warm_start["x0"]
-        )
-        run = Trajectory(*(torch.from_numpy(part[None, k:]) for part in (states, inputs, xi)))
-        return Plan(
-            states[k:],
-            inputs[k:],
-            self.problem.cost(run).item(),
-            stats["success"],
-            stats["return_status"],
-            stats["iter_count"],
-            warm_start,
-        )
+
+def _or_other_side(plan: Plan) -> Plan:
+    """A plan that a constraint has pushed aside may be cheaper on that constraint's other side.
+
+    Its mirror image in the plan that ignores the hard inequalities is a guess that passes there.
+    """
+    solver, found = plan.solver, plan.warm_start["x0"]
+    if not (np.abs(plan.warm_start["lam_g0"][solver.programme.is_wall]) > 1e-6).any():
+        return plan
+    free = solver.cold(found, plan.task._replace(clearance=-np.inf)).warm_start["x0"]
+    other = solver.cold(2 * free - found, plan.task)
+    return other if other.converged and other.cost < plan.cost else plan
 
 
 def _numbers(tensor: Tensor) -> Vector:

@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
+from .._frozen import Frozen
+
 Array = NDArray[np.floating]
 EPS = float(np.finfo(float).eps)
 DENSE_LIMIT = 2000  # Beyond this many states, no dense n × n matrix is formed.
@@ -33,6 +35,16 @@ def checked(name: str, value: Any, shape: tuple[int | None, ...] | None = None) 
     return array
 
 
+def read_only(matrix: Any) -> Any:
+    """The same array, which now refuses to be changed in place. A number stays as it is."""
+    if sparse.issparse(matrix):
+        matrix.sum_duplicates()  # SciPy would otherwise sort the entries in place, when it first needs to.
+        matrix.data.flags.writeable = False
+    elif isinstance(matrix, np.ndarray):
+        matrix.flags.writeable = False
+    return matrix
+
+
 def square(name: str, value: Any, size: int) -> Any:
     """A checked matrix, or the number c if `value` is c or c times the identity."""
     if callable(value):
@@ -42,7 +54,7 @@ def square(name: str, value: Any, size: int) -> Any:
     matrix = checked(name, value, (size, size))
     diagonal = matrix.diagonal()
     is_multiple = (diagonal == diagonal[0]).all() and (matrix != 0).sum() == np.count_nonzero(diagonal)
-    return float(diagonal[0]) if is_multiple else matrix
+    return float(diagonal[0]) if is_multiple else read_only(matrix)
 
 
 def dense(matrix: Any) -> Any:
@@ -59,7 +71,7 @@ def asymmetry(matrix: Any) -> float:
     return 0.0 if isinstance(matrix, float) else abs(matrix - matrix.T).max() / (abs(matrix).max() or 1.0)
 
 
-class Affine:
+class Affine(Frozen):
     """The function mu -> Σ θ_q(mu) terms[q], where `coefficients(mu)` returns the list of the θ_q.
 
     Stating this structure lets a solver do its expensive work once, for all parameters.
@@ -71,7 +83,7 @@ class Affine:
                 "Affine takes a list of terms, and a function of mu that gives their coefficients."
             )
         shape = checked("terms[0]", terms[0]).shape
-        self.terms = [checked(f"terms[{q}]", term, shape) for q, term in enumerate(terms)]
+        self.terms = tuple(read_only(checked(f"terms[{q}]", term, shape)) for q, term in enumerate(terms))
         self.coefficients = coefficients
 
     def theta(self, mu: Array) -> Array:

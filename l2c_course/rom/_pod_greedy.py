@@ -86,7 +86,7 @@ def reduce_dynamics(
 ) -> ProjectedModel:
     """The POD-greedy algorithm: the weak greedy loop, enriching with modes of the worst trajectories."""
     parts = [problem.A, problem.B, problem.initial, problem.target]
-    terms = [part.terms for part in parts if isinstance(part, Affine)]
+    terms = [list(part.terms) for part in parts if isinstance(part, Affine)]
     require(len(terms) == 4, "a reduced model needs A, B, initial and target as constants or rom.Affine")
     columns = whole_number("max_size", max_size) * len(terms[0])
     fits_in_memory("The residuals of the basis", problem.n * columns, "Lower max_size.")

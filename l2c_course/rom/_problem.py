@@ -71,7 +71,7 @@ class LinearQuadraticProblem(Statement):
         root, root_inverse, self._M_norm, self._M_error = _root(M, self._unit)
         self._frame = Frame(into, out_of, root, root_inverse)
         # The eigenvectors of θ(mu) A₀ are the same for every mu.
-        terms = self.A.terms if isinstance(self.A, Affine) else []
+        terms = self.A.terms if isinstance(self.A, Affine) else ()
         self._shared_modes = self._modes(self._generator(terms[0])) if len(terms) == 1 else None
 
     def _generator(self, A: Any) -> Array:
@@ -122,8 +122,8 @@ class LinearQuadraticProblem(Statement):
 
     @one_thread()
     def certify(self, mu: ArrayLike, adjoint: ArrayLike) -> Answer:
-        """The control and the bounds for any guess of the adjoint, less its part outside the range of M."""
-        return self.equation(mu).certify(checked("adjoint", adjoint, (self.n,)), "guess")
+        """The control and the bounds for any guess of the adjoint."""
+        return self.equation(mu).certify_whole(checked("adjoint", adjoint, (self.n,)))
 
     def __repr__(self) -> str:
         return f"LinearQuadraticProblem(n={self.n}, inputs={self.inputs}, bounds={self.bounds.tolist()})"

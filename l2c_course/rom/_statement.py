@@ -1,6 +1,6 @@
 """The checked data of a parametrised linear-quadratic problem. Every solver reads it, and it knows none."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.linalg import norm
@@ -8,10 +8,11 @@ from numpy.typing import ArrayLike
 from scipy.linalg import LinAlgError, cholesky, inv
 
 from .._checks import box, fits_in_memory, positive, whole_number
-from ._arguments import EPS, Array, asymmetry, checked, dense, function_of_mu, product, square
+from .._frozen import Frozen
+from ._arguments import EPS, Array, asymmetry, checked, dense, function_of_mu, product, read_only, square
 
 
-class Statement:
+class Statement(Frozen):
     """`LinearQuadraticProblem` describes the arguments."""
 
     def __init__(
@@ -41,9 +42,14 @@ class Statement:
         if self.inputs == 0:
             raise ValueError("B must have at least one column.")
         self.data(centre)
-        self.M, self.R = square("M", M, self.n), dense(square("R", R, self.inputs))
+        self.M, self.R = square("M", M, self.n), read_only(dense(square("R", R, self.inputs)))
         self.weight, self.mass = square("weight", weight, self.n), square("mass", mass, self.n)
         _, self.R_inverse_root, self.R_condition = factor("R", self.R)
+
+    def replace(self, **changes: Any) -> Self:
+        """The same problem with some arguments changed, such as `R=1.0`."""
+        names = ("A", "B", "initial", "target", "M", "R", "T", "bounds", "weight", "mass")
+        return type(self)(**{name: getattr(self, name) for name in names} | changes)
 
     def parameter(self, mu: ArrayLike) -> Array:
         """`mu` as a checked vector. It may lie outside `bounds`."""

@@ -75,6 +75,31 @@ class Equation:
         """The answer that the part of `adjoint` in the range of M gives."""
         return self._answer(self._psi(adjoint), source)
 
+    @one_thread()
+    def certify_whole(self, guess: Array) -> Answer:
+        """The answer that `guess` itself gives. Its part outside the range of M is all error, and joins the bounds."""
+        inside = self.certify(guess, "guess")
+        adjoint = product(self.frame.into, guess)
+        outside = adjoint - product(self.frame.root, self._psi(guess))
+        steered, moved = self.flow.gramian @ adjoint, self.flow.gramian @ outside
+        weighted_miss = self._weigh(self.flow.free_state - steered - self.target)
+        cost = float(weighted_miss @ weighted_miss + adjoint @ steered) / 2
+        # What that part adds to the control's error, and to the weighted final state, with their round-off.
+        blur = float(
+            norm(product(self.flow.gramian_error, outside))
+            + self.unit * norm(self.flow.gramian) * norm(outside)
+        )
+        control = float(abs(outside @ moved) + blur * norm(outside)) ** 0.5
+        state = float(norm(self._weigh(moved))) + self.M_norm**0.5 * blur
+        # The root of twice the excess cost is a seminorm of the adjoint's error, so the triangle inequality holds.
+        excess = ((2 * inside.cost_bound) ** 0.5 + (control**2 + state**2) ** 0.5) ** 2 / 2
+        excess += self.M_norm**0.5 * blur * float(norm(weighted_miss)) + blur * float(norm(adjoint))
+        error = inside.error_bound + float(norm(outside) + self.unit * norm(adjoint))
+        bounds = Bounds(error, inside.control_bound + control, excess)
+        return Answer(
+            "guess", cost, self.T, 1.0, guess, partial(self.flow.readout, -self.gain, adjoint), bounds
+        )
+
     def _answer(self, psi: Array, source: str) -> Answer:
         adjoint = product(self.frame.root, psi)
         steered = self.flow.gramian @ adjoint

@@ -2,6 +2,7 @@
 
 import json
 from importlib import import_module
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -16,6 +17,7 @@ __all__ = ["export", "load", "save"]
 # A model that can be saved names its family in the attribute `saved_as`, and so does its file. Each family's
 # module has pack, unpack and probe. It is imported when needed: reduced models need no torch.
 _FAMILIES = {"policy": "_policies", "swarm": "_policies", "rom": "_reduced_models"}
+_SINCE_VERSION_2 = ("problem/forecast", "problem/kind of")
 
 
 def _family(name: str) -> ModuleType:
@@ -30,10 +32,7 @@ def save(model: Any, path: FilePath) -> None:
     stopping.warn_if_unfinished(model)
     problem, settings, arrays = _family(name).pack(model)
     arrays |= _probe(name, problem, arrays)
-    # A built-in problem that was altered afterwards no longer answers to its name.
     origin = getattr(problem, "origin", None)
-    if origin and _difference(_probe(name, _build(origin), arrays), arrays):
-        origin = None
     _archive.write(path, {"family": name, "problem": origin, "settings": settings}, arrays)
 
 
@@ -49,7 +48,10 @@ def load(path: FilePath, *, problem: Any = None, network: Any = None) -> Any:
     family = _family(header["family"])
     if problem is None:
         problem = family.as_saved(_build(header["problem"]), header["settings"])
-    if differing := _difference(_probe(header["family"], problem, arrays), arrays):
+    found = _probe(header["family"], problem, arrays)
+    if header["version"] == 1:  # It recorded neither the forecast nor the kind of each constraint.
+        found = {key: value for key, value in found.items() if not key.startswith(_SINCE_VERSION_2)}
+    if differing := _difference(found, arrays):
         raise ValueError(f"This is not the problem that {path} was made for: it differs in {differing}.")
     model = family.unpack(problem, header["settings"], arrays, network)
     stopping.warn_if_unfinished(model)
@@ -61,7 +63,12 @@ def export(policy: Any, path: FilePath) -> None:
 
     The inputs are "x" (batch, nx) and "xi" (batch, nxi) in float32, and the step "k" (batch,) in int64. There is
     no "xi" if the problem has no parameters, and no "k" if the policy is stationary. The output is "u".
+    For a problem whose values lie too far from zero for float32, "x", "xi" and "u" are in float64.
     """
+    if Path(path).suffix.lower() != ".onnx":
+        raise ValueError(
+            f"The suffix decides the format, and only .onnx can be written. Found {str(path)!r}."
+        )
     installing.require("onnx", "onnx", "onnxscript")
     from ._onnx import write
 

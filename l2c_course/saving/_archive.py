@@ -15,7 +15,7 @@ import numpy as np
 
 Arrays = dict[str, np.ndarray]
 FilePath = str | os.PathLike[str]
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _HEADER = "l2c_course"
 
 

@@ -10,6 +10,7 @@ import torch
 from onnxscript import opset18 as op
 from torch import Tensor, nn
 
+from .._trials import FAR_FROM_ZERO
 from ..policy import Policy
 from ._archive import FilePath, write_atomically
 
@@ -23,8 +24,11 @@ class _Graph(nn.Module):
         policy = self.policy
         # ONNX counts a negative index from the end. Sent past the end, it is refused like any other bad step.
         step = None if k is None else torch.where(k < 0, policy.problem.horizon, k)
-        u = policy.act(x, x[:, :0] if xi is None else xi, step)  # type: ignore[arg-type]
-        return torch.minimum(torch.maximum(u, policy.low), policy.high)  # Other runtimes round differently.
+        features = policy.features(x, x[:, :0] if xi is None else xi, step)  # type: ignore[arg-type]
+        u = policy.squash(policy.network(features.float()).to(x.dtype))
+        return torch.minimum(
+            torch.maximum(u, policy.bounds[0]), policy.bounds[1]
+        )  # Other runtimes round differently.
 
 
 def _lerp(start: Any, end: Any, weight: Any) -> Any:
@@ -53,9 +57,15 @@ def write(policy: Policy, path: FilePath) -> None:
     if not isinstance(policy, Policy):
         raise TypeError(f"Only a dpc.Policy can be exported, found {type(policy).__name__}.")
     problem = policy.problem
-    graph = _Graph(copy.deepcopy(policy, {id(problem): problem})).to("cpu", torch.float32).eval()
-    example = {"x": torch.zeros(2, problem.nx)}
-    example |= {"xi": torch.zeros(2, problem.nxi)} if problem.nxi else {}
+    centre, spread = (
+        torch.cat(parts) for parts in [(policy.centre, policy.low), (policy.spread, policy.high - policy.low)]
+    )
+    far = ((spread > 0) & (centre.abs() > FAR_FROM_ZERO * spread)).any()
+    dtype = torch.float64 if far and problem.dtype == torch.float64 else torch.float32
+    graph = _Graph(copy.deepcopy(policy, {id(problem): problem})).to("cpu", dtype).eval()
+    graph.policy.network.float()  # Runtimes lack some operations in double precision, and the features need none.
+    example = {"x": torch.zeros(2, problem.nx, dtype=dtype)}
+    example |= {"xi": torch.zeros(2, problem.nxi, dtype=dtype)} if problem.nxi else {}
     example |= {} if policy.stationary else {"k": torch.zeros(2, dtype=torch.int64)}
     batch = torch.export.Dim("batch")
     # The exporter reports on its own internals and on libraries that the policy does not use.

@@ -8,23 +8,25 @@ import torch
 from torch import nn
 
 from .. import swarm
-from ..closed_loop import parameters_along, simulate
+from .._calling import call
+from ..closed_loop import simulate
 from ..policy import Policy, mlp
 from ..problem import ControlProblem, Problem
 from ..training import History, seeded
 from ._archive import Arrays
 
 _PROBES = 8
+_PLACES = ("states", "steps", "end")
 
 
 def pack(policy: Policy | swarm.Policy) -> tuple[ControlProblem, dict[str, Any], Arrays]:
     problem = policy.problem
     x, xi = problem.sample(_PROBES)
-    low, high = problem.input_bounds.T
+    low, high = _range(policy)
     u = x.new_tensor(
         low + (high - low) * torch.arange(_PROBES * problem.nu).reshape(_PROBES, -1).sin().numpy() ** 2
     )
-    tensors = {"probe/x": x, "probe/xi": parameters_along(xi, 1)[:, 0], "probe/u": u}
+    tensors = {"probe/x": x, "probe/xi": problem.along(xi, 1)[:, 0], "probe/u": u}
     tensors |= {f"weights/{name}": weight for name, weight in policy.state_dict().items()}
     arrays = {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
     settings = {
@@ -58,7 +60,7 @@ def unpack(problem: Any, settings: dict[str, Any], arrays: Arrays, network: nn.M
     except RuntimeError as error:
         raise ValueError(f"This is not the network that was saved. {error}") from error
     if network is not None:
-        low, high = problem.input_bounds.T
+        low, high = _range(policy)
         if (abs(_actions(policy, arrays) - arrays["probe/actions"]) > 1e-4 * (high - low)).any():
             raise ValueError(
                 "This is not the network that was saved: with the same weights it acts differently."
@@ -83,19 +85,23 @@ def probe(problem: Any, arrays: Arrays) -> dict[str, Any]:
     if sizes["sizes"] != [arrays[f"probe/{name}"].shape[1] for name in ("x", "xi", "u")]:
         return sizes
     x, xi, u = _stored_inputs(problem, arrays)
-    run = simulate(problem.step, lambda x, xi, k: u, x, parameters_along(xi, 2))
+    run = simulate(problem.step, lambda x, xi, k: u, x, problem.along(xi, 2))
     answers = {"dynamics": run.x.flatten(0, 1), "cost": problem.cost(run)}
     answers |= {f"constraint {each.name!r}": each.values(run).flatten(0, 1) for each in problem.constraints}
     if isinstance(problem, Problem):
-        answers |= {"observe": problem.observe(x, xi)} | (
-            {"error": problem.error(x, xi)} if problem.error else {}
-        )
-    # Single precision for all, so that a policy can be loaded for the same problem in another dtype.
-    return (
-        sizes
-        | {"input_bounds": problem.input_bounds}
-        | {k: v.float().cpu().numpy() for k, v in answers.items()}
-    )
+        seen = {"observe": problem.observe, "error": problem.error}
+        answers |= {name: call(function, x, xi) for name, function in seen.items() if function}
+        answers["forecast"] = problem.expected(xi, 1)[:, 1]
+    kinds = {
+        f"kind of constraint {each.name!r}": [_PLACES.index(each.on), each.equality, each.price or 0]
+        for each in problem.constraints
+    }
+    found = {name: answer.cpu().numpy() for name, answer in answers.items()}
+    return sizes | {"input_bounds": problem.input_bounds} | kinds | found
+
+
+def _range(policy: Policy | swarm.Policy) -> tuple[Any, Any]:
+    return policy.low.cpu().numpy(), policy.high.cpu().numpy()
 
 
 def _stored_inputs(problem: ControlProblem, arrays: Arrays) -> list[torch.Tensor]:
@@ -108,7 +114,7 @@ def _stored_inputs(problem: ControlProblem, arrays: Arrays) -> list[torch.Tensor
 def _actions(policy: Policy | swarm.Policy, arrays: Arrays) -> Any:
     x, xi, _ = _stored_inputs(policy.problem, arrays)
     was_training = policy.training
-    actions = policy.eval().act(x, xi, 0).float().cpu().numpy()
+    actions = policy.eval().act(x, xi, 0).cpu().numpy()
     policy.train(was_training)
     return actions
 

@@ -73,7 +73,8 @@ class Policy(Controller, nn.Module):
         # Mean-field scaling: an agent answers for its share of the domain, so a denser swarm pushes no harder.
         scales = [push * problem.share for push in settings["pushes"]] + settings["speeds"]
         self.scales = problem.tensor("the network's outputs", scales, problem.nu // problem.agents)
-        self.low, self.high = problem.tensor("input_bounds", problem.input_bounds, 2).T.contiguous()
+        self.low, self.high = problem.bounds()
+        self.eval()  # Batch norm and dropout would make the network that trains differ from the one that runs.
 
     def act(self, x: Tensor, xi: Tensor, k: int) -> Tensor:
         if not self.network.settings["tracking"] and xi.any():

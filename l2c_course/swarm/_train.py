@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from .. import _checks, stopping
-from ..closed_loop import parameters_along, simulate
+from ..closed_loop import simulate
 from ..problem import Scenarios, random_stream
 from ..swarm_problem import SwarmProblem
 from ..threads import one_thread
@@ -27,7 +27,7 @@ def loss(policy: Policy, scenarios: Scenarios, constraint_weight: float = 0.0) -
     problem, (x0, xi) = policy.problem, scenarios
     quiet = 0 if policy.network.settings["tracking"] else len(x0) // 4
     x0 = torch.cat([0.03 * x0[:quiet], x0[quiet:]])  # Short runs reach small fields only by starting there.
-    run = simulate(problem.step, policy.act, x0, parameters_along(xi, problem.horizon))
+    run = simulate(problem.step, policy.act, x0, problem.along(xi, problem.horizon))
     costs = problem.cost(run)
     require_finite(run, costs)
     value = costs[quiet:].mean().log()

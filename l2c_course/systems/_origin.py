@@ -17,7 +17,7 @@ def built_in(build: Callable[Settings, Built]) -> Callable[Settings, Built]:
         problem: Any = build(*arguments, **keywords)
         call = inspect.signature(build).bind(*arguments, **keywords)
         call.apply_defaults()
-        problem.origin = build.__name__, call.arguments
+        vars(problem)["origin"] = build.__name__, call.arguments
         return problem
 
     return build_and_record

@@ -45,7 +45,7 @@ class KuramotoSivashinsky(SwarmProblem):
                 f"A length of {self.length:g} needs at least {least} points, found {self.points}."
             )
         self.nx = self.nxi = self.points
-        self.input_bounds = np.tile([-1.0, 1.0], (self.agents, 1))
+        self.input_bounds = np.broadcast_to([-1.0, 1.0], (self.agents, 2))
         self._prepare()
 
     def _prepare(self) -> None:
@@ -101,7 +101,7 @@ class KuramotoSivashinsky(SwarmProblem):
         for _ in range(round(SPIN_UP / plant.dt)):
             z = plant.step(z, z.new_zeros(count, 1), z)
         z = irfft(rfft(z, norm="forward"), self.points, norm="forward")
-        return z, torch.zeros_like(z[:1])
+        return z, torch.zeros_like(z[:1]).expand(count, -1)
 
     def sensors(self, offsets: Sequence[float]) -> Sensors:
         """Read z - xi off the cubic through the four nearest grid points."""

@@ -127,7 +127,7 @@ class MovingAgents(SwarmProblem):
         self.homes = 0.5 + plant.region * (_spread(self.agents, self.dimension) - 0.5)
         self.radius = plant.radius * plant.region * self.share ** (1 / self.dimension)
         limits = [self.push_limit] * self.pushes + [self.speed] * self.dimension
-        self.input_bounds = np.outer(limits * self.agents, [-1.0, 1.0])
+        self.input_bounds = _checks.box("the limits", np.outer(limits * self.agents, [-1.0, 1.0]))
         self.constraints = (
             Constraint("walls", lambda x, xi: 1 - self._to_walls(x) / CLEARANCE),
             Constraint("collisions", lambda x, xi: 1 - self.nearest(x) / self.radius),

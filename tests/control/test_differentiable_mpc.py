@@ -14,7 +14,7 @@ from l2c_course.systems.nonlinear_plants import swing, swing_cost
 
 PENDULUM = systems.pendulum().to(torch.float64)
 STARTS = torch.tensor([[0.25, 0.0], [0.5, -0.8], [-1.2, -0.5]], dtype=torch.float64)
-BENCHMARK = runpy.run_path(str(ROOT / "tests" / "benchmarks" / "differentiable_mpc.py"))
+BENCHMARK = runpy.run_path(str(ROOT / "benchmarks" / "differentiable_mpc.py"))
 
 
 @pytest.mark.parametrize("name", ["pendulum", "pvtol", "reactor"])

@@ -47,7 +47,7 @@ def test_a_seed_fixes_the_policy_and_leaves_global_state_alone(tanks):
 def test_inputs_stay_in_their_bounds(low, width, logit):
     high = float(np.float32(low + width))
     policy = dpc.Policy(linear_quadratic(input_bounds=[(low, high)], horizon=1))
-    assert low <= policy.squash(torch.tensor([[logit]])).item() <= high
+    assert low <= policy.squash(policy.low.new_tensor([[logit]])).item() <= high
 
 
 def test_lists_arrays_float64_and_single_states_work(tank_policy):
@@ -126,7 +126,7 @@ def test_a_non_finite_loss_says_where_it_arose(changes, message):
     ],
 )
 def test_dynamics_that_cut_the_gradient_are_refused(dynamics):
-    with pytest.raises(ValueError, match="cut the gradient"):
+    with pytest.raises(ValueError, match="cuts? the gradient"):
         quick(linear_quadratic(dynamics=dynamics))
 
 

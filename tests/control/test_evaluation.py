@@ -2,7 +2,7 @@ import pytest
 import torch
 from references import linear_quadratic
 
-from l2c_course import Constraint, compare, evaluate, evaluation
+from l2c_course import Constraint, compare, evaluate, evaluation, rollout
 
 
 @pytest.fixture
@@ -48,7 +48,7 @@ def test_a_faulty_controller_is_named(drifting):
     with pytest.raises(ValueError, match=r"inputs of shape \(3, 1\), found \(3,\)"):
         evaluate(drifting, lambda x, xi, k: x[:, 0], 3)
     with pytest.raises(FloatingPointError, match="step 1 is not finite"):
-        evaluate(drifting, lambda x, xi, k: torch.nan * x[:, :1], 3)
+        rollout(drifting, lambda x, xi, k: torch.nan * x[:, :1], *drifting.sample(3))
 
 
 def test_swapped_arguments_are_named(drifting):

@@ -75,7 +75,11 @@ def test_divergence_and_broken_input_bounds_are_failures():
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [({"runs": 0}, "runs"), ({"delta": 1.0}, "delta"), ({"stable": lambda run: run.x[:, -1, 0]}, "Boolean")],
+    [
+        ({"scenarios": 0}, "scenarios"),
+        ({"delta": 1.0}, "delta"),
+        ({"stable": lambda run: run.x[:, -1, 0]}, "Boolean"),
+    ],
 )
 def test_bad_arguments_are_named(arguments, message):
     with pytest.raises(ValueError, match=message):

@@ -115,10 +115,7 @@ def test_seed_fixes_the_result_and_leaves_the_global_one_alone():
 
 @pytest.mark.parametrize("cost", [lambda u: np.nan * u, lambda u: np.inf + u, lambda u: (0 * u).sqrt()])
 def test_failed_training_raises_and_keeps_finite_weights(cost):
-    problem = every_kind()
-    policy = dpc.Policy(problem)
-    problem.stage_cost = lambda x, u, xi: cost(u).sum(-1)
-    handed = to_neuromancer(problem, policy)
+    handed = to_neuromancer(every_kind().replace(stage_cost=lambda x, u, xi: cost(u).sum(-1)))
     with pytest.raises(FloatingPointError, match="update 1: the loss or its gradient is not finite"):
         handed.trainer(batch=4).train()
     assert all(weight.isfinite().all() for weight in handed.policy.parameters())
@@ -131,7 +128,7 @@ def test_bad_input_is_named(tanks):
         to_neuromancer(tanks, torch.nn.Linear(3, 2))
     with pytest.raises(ValueError, match="another problem"):
         to_neuromancer(tanks, dpc.Policy(dataclasses.replace(tanks, horizon=3)))
-    with pytest.raises(ValueError, match="penalty"):
+    with pytest.raises(ValueError, match="price"):
         to_neuromancer(tanks, price=0)
     handed = to_neuromancer(tanks)
     with pytest.raises(ValueError, match="smaller batch"):

@@ -47,7 +47,7 @@ def test_parameters_may_vary_in_time(tanks):
         ({"horizon": 0}, "horizon must be at least 1"),
         ({"horizon": 2.5}, "horizon must be a whole number"),
         ({"input_bounds": [(1, -1)]}, r"input_bounds\[0\] is crossed"),
-        ({"input_bounds": [(0, np.nan)]}, "must be finite"),
+        ({"input_bounds": [(0, np.nan)]}, "must hold some number"),
         ({"input_bounds": (-1, 1)}, r"one \(low, high\) pair"),
         ({"input_bounds": []}, "at least one input"),
         ({"dynamics": lambda x, u, xi: x[..., :1]}, "dynamics to return shape"),
@@ -76,5 +76,5 @@ def test_other_bad_arguments_name_their_cause(tanks):
         tanks.sample(10**10)
     with pytest.raises(ValueError, match="limit is 250,000,000"):
         rollout(tanks, print, [0.5, 0.5], [0.5], steps=10**10)
-    with pytest.raises(AttributeError, match="two_tank"):
+    with pytest.raises(AttributeError, match="three_tank"):
         _ = systems.three_tank

@@ -50,7 +50,7 @@ def test_the_last_plan_serves_when_the_solver_stops_working(monkeypatch):
     guard = SafetyFilter(problem, constant(1.0))
     working = guard._solver.plan
     monkeypatch.setattr(
-        guard._solver, "plan", lambda x, xi, k, last: dataclasses.replace(working(x, xi, k), success=k == 0)
+        guard._solver, "plan", lambda x, xi, k, last: dataclasses.replace(working(x, xi, k), converged=k == 0)
     )
     assert rollout(problem, guard, [3.5, 2.0]).x[0, :, 0].max() <= 10
 

@@ -7,7 +7,7 @@ from lesson_files import ROOT
 
 from l2c_course import evaluate, mpc, systems
 
-SCOREBOARD = runpy.run_path(str(ROOT / "tests" / "benchmarks" / "scoreboard.py"))
+SCOREBOARD = runpy.run_path(str(ROOT / "benchmarks" / "scoreboard.py"))
 
 
 def test_learning_pays_back_only_if_each_action_is_quicker():

@@ -69,9 +69,10 @@ def test_own_problem_and_network_are_asked_for_and_checked(tmp_path):
 
 
 def test_an_altered_built_in_problem_counts_as_ones_own(tmp_path):
-    changed_in_place = systems.two_tank()
-    changed_in_place.horizon = 5
-    for problem in (changed_in_place, dataclasses.replace(systems.two_tank(), horizon=5)):
+    for problem in (
+        systems.two_tank().replace(horizon=5),
+        dataclasses.replace(systems.two_tank(), horizon=5),
+    ):
         save(dpc.Policy(problem), tmp_path / "altered.npz")
         with pytest.raises(ValueError, match="problem of your own"):
             load(tmp_path / "altered.npz")

@@ -98,7 +98,7 @@ def test_misuse_is_named(policy):
         policy.on(systems.moving_agents("heat"))
     with pytest.raises(ValueError, match="another kind"):
         FISHER.replace(plant="density")
-    with pytest.raises(ValueError, match="penalty must be"):
+    with pytest.raises(ValueError, match="constraint_weight must be"):
         swarm.train(FISHER, constraint_weight=-1)
     with pytest.raises(ValueError, match="fewer agents"):
         swarm.train(FISHER.replace(agents=1000), progress=False)

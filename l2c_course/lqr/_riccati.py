@@ -1,4 +1,4 @@
-"""The linear-quadratic regulator: u = -K x minimises Σ xᵀQx + uᵀRu for x⁺ = Ax + Bu, at the cost xᵀPx."""
+"""The Riccati recursion, and the matrices that it takes."""
 
 from typing import Any, NamedTuple
 
@@ -9,9 +9,8 @@ from scipy.linalg import solve_discrete_are
 from torch import Tensor
 from torch.autograd.functional import hessian, jacobian
 
-from . import _checks
-from .closed_loop import Controller
-from .problem import Problem
+from .. import _checks
+from ..problem import Problem
 
 Matrix = NDArray[np.float64]
 
@@ -35,13 +34,22 @@ def riccati(A: Matrix, B: Matrix, Q: Matrix, R: Matrix, Q_N: Matrix, horizon: in
     return np.array(gains[::-1]), np.array(costs[::-1])
 
 
-def infinite_horizon(A: Matrix, B: Matrix, Q: Matrix, R: Matrix) -> tuple[Matrix, Matrix]:
-    """The gain K and the matrix P on which the recursion settles."""
+def infinite_horizon(
+    A: Matrix, B: Matrix, Q: Matrix, R: Matrix, S: Matrix | None = None
+) -> tuple[Matrix, Matrix]:
+    """The gain K and the matrix P on which the recursion settles. `S` adds 2 xᵀSu to the cost."""
+    cause = (
+        "No stabilising gain exists: u must reach each mode that does not decay, and the cost must see it."
+    )
     try:
-        P = solve_discrete_are(A, B, Q, R)
+        P = solve_discrete_are(A, B, Q, R, s=S)
+        K = np.linalg.solve(R + B.T @ P @ B, B.T @ P @ A + (0 if S is None else S.T))
     except np.linalg.LinAlgError as error:
-        raise ValueError(f"No stabilising gain was found. Can u reach each unstable mode? {error}") from error
-    return np.linalg.solve(R + B.T @ P @ B, B.T @ P @ A), P
+        raise ValueError(cause) from error
+    # For a pair that cannot be stabilised, SciPy often returns a huge P and raises nothing.
+    if not np.isfinite(K).all() or abs(np.linalg.eigvals(A - B @ K)).max() > 1 - 1e-10:
+        raise ValueError(cause)
+    return K, P
 
 
 def _point(problem: Problem, x: Any, u: Any, xi: Any) -> list[Tensor]:
@@ -57,29 +65,13 @@ def linearise(problem: Problem, x: Any = None, u: Any = None, xi: Any = None) ->
     This is the problem's local model if the point is an equilibrium at which the costs are least.
     """
     x, u, xi = _point(problem.to("cpu", torch.float64), x, u, xi)
-    terminal_cost = problem.terminal_cost or (lambda x, xi: 0 * x.sum(-1))
-    A, B = jacobian(lambda x, u: problem.dynamics(x[None], u[None], xi[None])[0], (x, u))
-    (Q, mixed), (_, R) = hessian(lambda x, u: problem.stage_cost(x[None], u[None], xi[None])[0] / 2, (x, u))
-    Q_N = hessian(lambda x: terminal_cost(x[None], xi[None])[0] / 2, x)
+    A, B = jacobian(lambda x, u: problem.step(x[None], u[None], xi[None])[0], (x, u))
+    (Q, mixed), (_, R) = hessian(lambda x, u: problem.stage(x[None], u[None], xi[None])[0] / 2, (x, u))
+    Q_N = hessian(lambda x: problem.terminal(x[None], xi[None])[0] / 2, x)
+    if not all(matrix.isfinite().all() for matrix in (A, B, Q, R, Q_N)):
+        raise ValueError(
+            f"The problem has no finite derivatives at x = {x.tolist()}. Give its operating point."
+        )
     if mixed.norm() ** 2 > 1e-18 * Q.norm() * R.norm():
         raise ValueError("The stage cost multiplies states by inputs, which xᵀQx + uᵀRu cannot express.")
     return LinearQuadratic(*(matrix.numpy() for matrix in (A, B, Q, R, Q_N)))
-
-
-class LQR(Controller):
-    """The regulator about the equilibrium (x, u), clipped to the input bounds. It ignores other constraints.
-
-    A `stationary` one uses the gain of the infinite horizon, and ignores the step k.
-    """
-
-    def __init__(
-        self, problem: Problem, x: Any = None, u: Any = None, xi: Any = None, *, stationary: bool = False
-    ) -> None:
-        model = linearise(problem, x, u, xi)
-        gains = infinite_horizon(*model[:4])[0][None] if stationary else riccati(*model, problem.horizon)[0]
-        self.problem, self.stationary = problem, stationary
-        self.x, self.u, _ = _point(problem, x, u, xi)
-        self.gains, self.bounds = self.x.new_tensor(gains), self.x.new_tensor(problem.input_bounds).T
-
-    def act(self, x: Tensor, xi: Tensor, k: int) -> Tensor:
-        return (self.u - (x - self.x) @ self.gains[0 if self.stationary else k].T).clamp(*self.bounds)
