@@ -1,4 +1,4 @@
-"""Under nbval, end each lesson with a cell that drives its widgets."""
+"""Settings for all tests. Under nbval, each lesson ends with a cell that drives its widgets."""
 
 import os
 from collections import defaultdict
@@ -12,6 +12,12 @@ from tools.environment import NO_TELEMETRY
 from tools.lessons import START
 
 os.environ.update(NO_TELEMETRY)
+
+
+@pytest.fixture(autouse=True)
+def one_gigabyte(monkeypatch: pytest.MonkeyPatch) -> None:
+    """The limit on memory follows the machine, and tests of it must not."""
+    monkeypatch.setattr("l2c_course._checks.MOST_NUMBERS", 250_000_000)
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -1,4 +1,4 @@
-"""One training update on the two tanks: ours, ours compiled, NeuroMANCER's, and JAX's if it is installed.
+"""One training update on the two tanks: ours, NeuroMANCER's, and JAX's if it is installed.
 
     python benchmarks/update.py [--horizons 30 300]
 
@@ -25,7 +25,7 @@ def first_and_median(stamps):
     return seconds[0], np.median(seconds[1:])
 
 
-def ours(horizon, compile):
+def ours(horizon):
     stamps = []
 
     def stamped_adam(weights, lr):
@@ -35,7 +35,7 @@ def ours(horizon, compile):
         return optimiser
 
     settings = dict(updates=2 * UPDATES, batch=BATCH, learning_rate=0.003, optimiser=stamped_adam)
-    dpc.train(systems.two_tank(horizon), network=mlp(7, 2, 32), compile=compile, progress=False, **settings)
+    dpc.train(systems.two_tank(horizon), network=mlp(7, 2, 32), progress=False, **settings)
     return first_and_median(stamps)
 
 
@@ -101,8 +101,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--horizons", type=int, nargs="+", default=[30, 300])
     for horizon in parser.parse_args().horizons:
-        rows = {"NeuroMANCER": neuromancer(horizon), "ours": ours(horizon, False)}
-        rows["ours, compiled"] = ours(horizon, True)
+        rows = {"NeuroMANCER": neuromancer(horizon), "ours": ours(horizon)}
         if find_spec("jax"):
             rows["JAX"] = in_jax(horizon)
         for name, (first, median) in rows.items():

@@ -1,4 +1,5 @@
 from . import closed_loop as closed_loop
+from . import diagnosis as diagnosis
 from . import differentiable_mpc as differentiable_mpc
 from . import dpc as dpc
 from . import evaluation as evaluation
@@ -26,6 +27,7 @@ from . import systems as systems
 from . import threads as threads
 from . import training as training
 from .closed_loop import rollout as rollout
+from .diagnosis import diagnose as diagnose
 from .evaluation import compare as compare
 from .evaluation import evaluate as evaluate
 from .problem import Constraint as Constraint

@@ -1,13 +1,23 @@
 """Checks of arguments, with messages that name the argument and what was found."""
 
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import psutil
 from numpy.typing import NDArray
 
-# A request for more numbers than this (1 GB in float32) is refused before it can exhaust the memory.
-MOST_NUMBERS = 250_000_000
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")  # On Binder, far less than the machine has.
+
+
+def _memory() -> int:
+    limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.exists() else "max"
+    return psutil.virtual_memory().total if limit == "max" else min(int(limit), psutil.virtual_memory().total)
+
+
+# A request for more numbers than fill half the memory, in float32, is refused before it can exhaust it.
+MOST_NUMBERS = _memory() // 8
 
 
 def whole_number(name: str, value: Any, least: int = 1) -> int:
@@ -54,5 +64,5 @@ def box(name: str, pairs: Any, finite: bool = True) -> NDArray[np.float64]:
 def fits_in_memory(what: str, numbers: int, remedy: str) -> None:
     if numbers > MOST_NUMBERS:
         raise ValueError(
-            f"{what} would hold {numbers:,} numbers, and the limit is {MOST_NUMBERS:,}. {remedy}"
+            f"{what} would hold {numbers:,} numbers, and the limit is {MOST_NUMBERS:,}, or half the memory. {remedy}"
         )

@@ -1,7 +1,7 @@
 """The range in which each input is of any use. A bound may be infinite, or far beyond what good control needs.
 
 It is found by simulation, in two steps. The best constant input gives the middle. The reach is the size of a short
-pulse that moves the run by as much as the run varies anyway. Only a bound that lies many reaches away is set aside.
+pulse that moves the run by as much as the run varies anyway. The range ends at the bounds, or some reaches away.
 """
 
 import math
@@ -21,7 +21,7 @@ _SCENARIOS = 8
 _MOST_STEPS = 64  # A longer run shows nothing more about the size of an input.
 _MOST_PASSES = 20  # Each pass at least halves the distance to the best constant input.
 _LADDER = 2.0 ** np.arange(-36, 41)  # From 1e-11 to 1e12, so that no choice of units is missed.
-_TRUSTED_REACHES = 16  # Training and MPC are not harmed by a range that is this many times too wide.
+_REACHES = 8  # Good control also pushes and brakes hard, which takes several times the reach.
 
 
 class _Outcome(NamedTuple):
@@ -33,26 +33,35 @@ class _Outcome(NamedTuple):
     floor: float
 
 
+class _Found(NamedTuple):
+    rest: Vector
+    low: Vector
+    high: Vector
+
+
 @torch.no_grad()
+def _search(problem: Problem) -> _Found:
+    if "_inputs" not in vars(problem):
+        rest, reach = _rest_and_reach(problem, problem.sample(_SCENARIOS, random_stream(0, "scaling")))
+        low, high = np.clip([rest - _REACHES * reach, rest + _REACHES * reach], *problem.input_bounds.T)
+        size = np.maximum(1, abs(rest))  # for an input that has no bound, and does nothing
+        low, high = np.where(low > -np.inf, low, rest - size), np.where(high < np.inf, high, rest + size)
+        vars(problem)["_inputs"] = _Found(rest, low, high)
+    return vars(problem)["_inputs"]
+
+
 def input_range(problem: Problem) -> tuple[Vector, Vector]:
     """A finite (low, high) for each input: its own bounds, except where they are far too wide."""
-    if "_input_range" not in vars(problem):
-        scenarios = problem.sample(_SCENARIOS, random_stream(0, "scaling"))
-        rest, reach = _rest_and_reach(problem, scenarios)
-        low, high = problem.input_bounds.T
-        near_low, near_high = rest - low <= _TRUSTED_REACHES * reach, high - rest <= _TRUSTED_REACHES * reach
-        reach = np.where(
-            np.isfinite(reach), reach, np.maximum(1, abs(rest))
-        )  # for an input that does nothing
-        both = near_low & near_high & np.isfinite(high - low)
-        usual = np.clip([rest - reach, rest + reach], low, high)
-        vars(problem)["_input_range"] = np.where(both, low, usual[0]), np.where(both, high, usual[1])
-    return vars(problem)["_input_range"]
+    return _search(problem)[1:]
+
+
+def best_constant_input(problem: Problem) -> Vector:
+    return _search(problem).rest
 
 
 def share_input_range(problem: Problem, variant: Problem) -> None:
     """Spare the search for a variant with the same plant."""
-    vars(variant)["_input_range"] = input_range(problem)
+    vars(variant)["_inputs"] = _search(problem)
 
 
 def cost_floor(problem: Problem, run: Trajectory) -> Tensor:
@@ -110,9 +119,13 @@ def _ladder(problem: Problem, rest: Vector, index: int) -> Vector:
 
 
 def _rest_and_reach(problem: Problem, scenarios: Scenarios) -> tuple[Vector, Vector]:
-    """Search along each input, and then along the sum of these moves, until no move is beyond its reach."""
+    """Search along all inputs, along each, and along the sum of these moves, until no move is beyond its reach."""
     rest, inputs = np.clip(0.0, *problem.input_bounds.T), range(problem.nu)
+    widths = np.diff(problem.input_bounds)[:, 0]
+    together = np.concatenate([[0], _LADDER, -_LADDER])[:, None] * np.where(np.isfinite(widths), widths, 1)
     for _ in range(_MOST_PASSES):
+        if problem.nu > 1:  # A quadrotor tumbles under any one thrust, and hovers under all four.
+            rest = _best(problem, scenarios, np.clip(rest + together, *problem.input_bounds.T))
         move = sum(_best(problem, scenarios, _ladder(problem, rest, index)) - rest for index in inputs)
         if problem.nu > 1:  # Inputs that do the same job would overshoot together.
             move = _best(problem, scenarios, rest + 0.5 ** np.arange(8)[:, None] * move) - rest

@@ -4,11 +4,12 @@ import torch
 from torch import Tensor
 
 from . import _checks
-from ._input_range import cost_floor, input_range, share_input_range
+from ._input_range import best_constant_input, cost_floor, input_range, share_input_range
 from .closed_loop import simulate
 from .problem import Constraint, Problem, Trajectory, random_stream
 
 __all__ = [
+    "best_constant_input",
     "centre_and_spread",
     "constraint_sizes",
     "cost_floor",

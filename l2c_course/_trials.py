@@ -61,8 +61,8 @@ def _value(name: str, function: Callable[..., Any], arguments: list[Tensor]) -> 
             return call(function, *arguments)
     except (TypeError, ValueError, RuntimeError, IndexError, AttributeError) as error:
         raise ValueError(
-            f"{name} failed on a trial batch: {str(error).rstrip('.')}. It must take batches of tensors, components last. Use "
-            "l2c_course.maths: each of NumPy's functions, and .item(), cuts the gradient."
+            f"{name} failed on a trial batch: {str(error).rstrip('.')}. It must take batches of tensors, "
+            "components last. Use l2c_course.maths: each of NumPy's functions, and .item(), cuts the gradient."
         ) from error
 
 

@@ -5,13 +5,17 @@ arrays of CasADi symbols when MPC is built. Arithmetic and `@`, also with NumPy'
 slices such as `x[..., :2]`, `.sum(-1)` and `.mean(-1)` work on both. For all else, use this module.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 import torch
 
 Array = Any  # a tensor, or a NumPy array of numbers or of CasADi symbols
+
+_is_sharp = ContextVar("is_sharp", default=False)
 
 
 class Symbols(np.ndarray):
@@ -135,10 +139,20 @@ def clipped_sqrt(x: Array, high: float, rounding: float) -> Array:
     At zero the slope is infinite. Autograd would return NaN there, so the clip stops just short of it. IPOPT
     would stall, so MPC predicts with both corners rounded off over the width `rounding`.
     """
-    if isinstance(x, torch.Tensor) or x.dtype != object:
+    if isinstance(x, torch.Tensor) or x.dtype != object or _is_sharp.get():
         return sqrt(clip(x, 1e-16 * high, high))
     capped = (x + high - sqrt((x - high) ** 2 + rounding**2)) / 2
     return capped / (capped**2 + rounding**2) ** 0.25
+
+
+@contextmanager
+def sharp_corners() -> Iterator[None]:
+    """Inside the block, `clipped_sqrt` is the same on symbols as on tensors."""
+    token = _is_sharp.set(True)
+    try:
+        yield
+    finally:
+        _is_sharp.reset(token)
 
 
 def constant(values: Any, like: Array) -> Array:

@@ -1,5 +1,7 @@
 """The neural policy that DPC trains: scaled features in, bounded inputs out."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -11,6 +13,7 @@ from .training import History
 
 # Accuracy is decided by errors far smaller than the first one, so the network sees them enlarged.
 _ERROR_MAGNIFICATION = 3.0
+_FLAT = 2.0  # Beyond this logit the sigmoid is within 2% of its end.
 
 
 def mlp(inputs: int, outputs: int, width: int = 48, depth: int = 2) -> nn.Sequential:
@@ -22,11 +25,6 @@ def mlp(inputs: int, outputs: int, width: int = 48, depth: int = 2) -> nn.Sequen
     nn.init.uniform_(last.weight, -0.1 / width**0.5, 0.1 / width**0.5)
     nn.init.zeros_(last.bias)
     return nn.Sequential(*hidden, last)
-
-
-def _softplus(z: Tensor) -> Tensor:
-    """log(1 + exp z), in operations that ONNX Runtime also has in double precision."""
-    return z.relu() + torch.log(1 + torch.exp(-z.abs()))
 
 
 class Policy(Controller, nn.Module):
@@ -46,7 +44,8 @@ class Policy(Controller, nn.Module):
     low: Tensor
     high: Tensor
     bounds: Tensor
-    open_sides: Tensor
+    ramps: Tensor
+    flat_ends: Tensor
 
     def __init__(self, problem: Problem, network: nn.Module | None = None, stationary: bool = False) -> None:
         nn.Module.__init__(self)
@@ -88,9 +87,12 @@ class Policy(Controller, nn.Module):
 
     def _find_open_sides(self, *_: object) -> None:
         """`low` and `high` are the range in which the inputs are of use. A bound may lie far beyond it."""
-        open_sides = torch.stack([self.bounds[0] < self.low, self.high < self.bounds[1]])
-        self.has_open_side = bool(open_sides.any())
-        self.register_buffer("open_sides", open_sides.to(self.low), persistent=False)
+        half = (self.high - self.low) / 2
+        room = torch.stack([self.bounds[0] - self.low, self.bounds[1] - self.high]) / half.where(half > 0, 1)
+        sides = room.new_tensor([[-1], [1]])
+        self.has_open_side = bool(room.any())
+        self.register_buffer("ramps", sides * torch.where(room == 0, torch.inf, 1), persistent=False)
+        self.register_buffer("flat_ends", _FLAT * sides + room, persistent=False)
 
     def _check_network(self, features: Tensor) -> None:
         wanted = f"The network must map {self.feature_count} features to {self.problem.nu} outputs"
@@ -120,22 +122,21 @@ class Policy(Controller, nn.Module):
         return scaled if self.stationary else torch.cat([scaled, self.clock[k].expand(x.shape[0], -1)], -1)
 
     def squash(self, logits: Tensor) -> Tensor:
-        """A sigmoid from `low` to `high`. Towards a bound that lies beyond them, it goes on as a straight line."""
+        """A sigmoid from `low` to `high`. Towards a bound that lies beyond them, a straight ramp is added."""
         u = torch.lerp(self.low, self.high, torch.sigmoid(2 * logits))
         if not self.has_open_side:
             return u
-        # Each softplus takes over the sigmoid's slope where that fades.
-        below, above = (_softplus(sign * 2 * logits - 2) for sign in (-1, 1))
-        beyond = self.open_sides[1] * above - self.open_sides[0] * below
-        return (u + (self.high - self.low) / 4 * beyond).clamp(self.bounds[0], self.bounds[1])
+        beyond = logits - logits.clamp(self.ramps[0], self.ramps[1])
+        return u.addcmul(beyond, self.high - self.low, value=0.5).clamp(self.bounds[0], self.bounds[1])
+
+    def logits_for(self, u: Any) -> Tensor:
+        """The logits that give about these inputs, kept off the flat ends of `squash`."""
+        share = (self.low.new_tensor(u) - self.low) / (self.high - self.low)
+        return torch.logit(share.nan_to_num(0.5), eps=0.1) / 2
 
     def saturation(self, logits: Tensor) -> Tensor:
-        """How far each logit lies out on a flat end of the sigmoid, where the gradient vanishes."""
-        if not self.has_open_side:
-            return (logits.abs() - 2).relu()
-        flat = torch.where(logits < 0, self.open_sides[0], self.open_sides[1]) == 0
-        u = self.squash(logits)
-        return (logits.abs() - 2).relu() * (flat | (u == self.bounds[0]) | (u == self.bounds[1]))
+        """How far each logit lies out on a flat end of `squash`, where the gradient vanishes."""
+        return (logits - logits.clamp(self.flat_ends[0], self.flat_ends[1])).abs()
 
     def act(self, x: Tensor, xi: Tensor, k: int) -> Tensor:
         return self.squash(self.network(self.features(x, xi, k)))

@@ -72,8 +72,11 @@ class SafetyFilter(Controller):
             self._check_forecast(*(part[same_run, None] for part in parts))
         xis = self.problem.expected(xi, self.problem.horizon - k)
         try:
-            own = simulate(self.problem.step, lambda x, xi, j: self._propose(x, xi, k + j), x, xis)
-            backup = self._safe_plans(own, k)
+            if self._goes_as_planned(x, xi, k):
+                backup = self.backup[:, 1:]
+            else:
+                own = simulate(self.problem.step, lambda x, xi, j: self._propose(x, xi, k + j), x, xis)
+                backup = self._safe_plans(own, k)
         except NoInput as error:
             kept = [row for row in range(len(x)) if row not in error.rows]
             if self._follows_on(len(x), k) and error.batch == len(x):
@@ -85,6 +88,11 @@ class SafetyFilter(Controller):
 
     def _follows_on(self, batch: int, k: int) -> bool:
         return self.backup.shape[:2] == (batch, self.problem.horizon - k + 1)
+
+    def _goes_as_planned(self, x: Tensor, xi: Tensor, k: int) -> bool:
+        """Whether state, xi and proposal are just those of the last plan, whose rest is then known to be safe."""
+        is_awaited = self._follows_on(len(x), k) and all(map(torch.equal, (x, xi), self._awaited))
+        return is_awaited and torch.equal(self._propose(x, xi, k), self.backup[:, 1])
 
     def _check_forecast(self, x: Tensor, u: Tensor, xi: Tensor, expected: Tensor) -> None:
         """Refuse an xi (batch, time, nxi) that differs from the expected one in a way that bears on safety."""

@@ -93,3 +93,9 @@ def warn_if_unfinished(controller: Any) -> None:
     history = getattr(controller, "history", None)
     if getattr(history, "interrupted", False):
         warnings.warn("This policy is unfinished: its training was stopped.", stacklevel=3)
+
+
+def warn_if_unfit(controller: Any) -> None:
+    """For a policy that leaves Python, or comes back, where no report shows what it does."""
+    if trouble := getattr(getattr(controller, "history", None), "trouble", ""):
+        warnings.warn(f"This policy's training did not succeed. {trouble}", stacklevel=3)

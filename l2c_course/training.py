@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from threading import RLock
 from time import perf_counter
 
 import torch
@@ -17,6 +18,8 @@ from .problem import Trajectory
 from .progress import progress_bar
 from .threads import one_thread
 
+_one_seed_at_a_time = RLock()  # torch's random state belongs to the whole process.
+
 
 @dataclass
 class History:
@@ -26,12 +29,13 @@ class History:
     validation: dict[int, float] = field(default_factory=dict)
     seconds: float = 0.0
     interrupted: bool = False
+    trouble: str = ""  # Why training did not succeed, if it did not.
 
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Seed torch inside the block, and leave its global random state as it was."""
-    with torch.random.fork_rng(devices=[]):
+    with _one_seed_at_a_time, torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         yield
 
@@ -42,13 +46,16 @@ def schedule(done: float) -> float:
 
 
 def soap(
-    weights: list[nn.Parameter], lr: float, betas: tuple[float, float] = (0.8, 0.9)
+    weights: list[nn.Parameter], lr: float, betas: tuple[float, float] = (0.8, 0.9), refresh: int = 2
 ) -> torch.optim.Optimizer:
     """Adam in the eigenbasis of each layer's gradients (Vyas et al., 2024).
 
     For small networks its extra work is nothing beside a rollout, and it needs far fewer updates.
+    The basis is renewed after each `refresh` updates.
     """
-    return SOAP(weights, lr=lr, betas=betas, weight_decay=0, precondition_frequency=2, precondition_1d=True)
+    return SOAP(
+        weights, lr=lr, betas=betas, weight_decay=0, precondition_frequency=refresh, precondition_1d=True
+    )
 
 
 def adam(weights: list[nn.Parameter], lr: float) -> torch.optim.Optimizer:
@@ -79,7 +86,7 @@ def fit(
     *,
     updates: int,
     learning_rate: float,
-    validate: Callable[[], Tensor] | None = None,
+    validate: Callable[[], Tensor | float] | None = None,
     optimiser: Callable[..., torch.optim.Optimizer] = adam,
     progress: bool = True,
     history: History | None = None,

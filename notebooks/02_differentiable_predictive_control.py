@@ -224,7 +224,7 @@ assert np.mean(plain_losses[-20:]) < plain_losses[0] / 3
 #
 # ## From a working loop to a good policy
 #
-# `dpc.train` runs the same five steps, for the same 160 updates, with remedies for five common troubles.
+# `dpc.train` runs the same five steps, for the same 160 updates, with remedies for five common troubles. It goes on only if the cost is still falling.
 #
 # | trouble | remedy |
 # |---|---|
@@ -232,17 +232,18 @@ assert np.mean(plain_losses[-20:]) < plain_losses[0] / 3
 # | the best input depends on the time that is left | add the step $k$ |
 # | a sigmoid that is stuck at 0 or 1 passes no gradient | a small penalty on large arguments |
 # | the loss is far steeper in some directions than in others | SOAP, which is Adam in a rotated basis; a learning rate that rises, then falls to zero |
-# | a rare scenario gives a huge gradient (here, a nearly empty tank) | clip it at twice the size of recent ones |
+# | a rare scenario gives a huge gradient (here, a nearly empty tank) | at each step, cut each run's gradient to three times what most runs have; lesson 17 shows why |
 #
-# Its loss, below, has three terms. `cost` is our $J$, with the soft constraints in it. `charges` serves hard constraints, so it is zero for the tanks;
+# Its loss, below, has three terms. `cost` is our $J$, with the soft constraints in it. `penalty` serves hard constraints, so it is zero for the tanks;
 # lesson 05 explains it, and the extra rounds of training that come with it. `saturation` is the third remedy, where `logits` are the network's outputs
-# before they are squashed into the bounds. The last two terms are scaled by `size`, the batch's mean cost, so that the units of the cost do not matter.
+# before they are squashed into the bounds. It is scaled by `size`, the batch's mean cost, so that the units of the cost do not matter.
 
 # %%
 plotting.show_source(dpc.loss)
 
 # %% [markdown]
-# We train twice. The second policy is *stationary*: it gets every remedy but the step $k$.
+# We train twice. The second policy is *stationary*: it gets every remedy but the step $k$. Such a policy may run without end, so half of its training
+# runs go on from where earlier ones ended. Those begin near their reference, which makes its curve below look lower than it deserves.
 
 # %%
 policy = dpc.train(problem, seed=SEED)
@@ -256,7 +257,12 @@ for label, losses, colour in [
     ("dpc.train, stationary", stationary.history.losses, COLOURS["DPC variant"]),
     ("dpc.train", policy.history.losses, COLOURS["DPC"]),
 ]:
-    ax.plot(np.arange(10, 161), np.convolve(losses, np.ones(10) / 10, "valid"), color=colour, label=label)
+    ax.plot(
+        np.arange(10, len(losses) + 1),
+        np.convolve(losses, np.ones(10) / 10, "valid"),
+        color=colour,
+        label=label,
+    )
 ax.set(xlabel="update", ylabel="loss (mean of 10 updates)", ylim=(0, 2.5))
 ax.legend()
 plt.show()

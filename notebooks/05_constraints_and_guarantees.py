@@ -242,10 +242,26 @@ assert kinks[3, 0] > kinks[2, 0] and all((rows[:, 2] > 1e-5).all() for rows in r
 # For an inequality, the last point has a cure: train on $g + \text{margin} \le 0$, so that small errors stay on the safe side. An equality has no
 # safe side. State the tolerance that you can live with, or build the equality into the policy, as lesson 02 did with the input bounds.
 #
-# `dpc.train` uses the exact penalty with a small margin, since that needs no multipliers and so works on fresh
-# scenarios. It discounts the few deepest violations of a batch, whose gradients would drown all others. And it raises the weight in rounds, until
-# at most 0.8% of its validation runs violate, a heavier weight no longer helps, or the rounds run out. The manual's page on
-# [constraints](../book/constraints.md) has the settings. The next plant shows why it takes rounds.
+# ### What `dpc.train` does
+#
+# The contest leaves two questions open: which weight, and which margin? Both depend on the plant and on its units, so `dpc.train` finds them by feedback.
+# It divides each component of each constraint by its spread, and charges
+#
+# $$
+# \rho\, \varepsilon \log\left(1 + e^{g/\varepsilon}\right), \qquad \text{whose force is} \qquad \frac{\rho}{1 + e^{-g/\varepsilon}} .
+# $$
+#
+# This *softplus* is the exact penalty with its kink rounded over a width $\varepsilon$. It needs no multipliers, so it works on fresh scenarios. Set its
+# force equal to $\lambda^*$, and you find that a run settles at $g = -\varepsilon \log(\rho/\lambda^* - 1)$. So a weight above $2\lambda^*$ *is* a margin, and one
+# that grows only with the logarithm of the weight. Runs that are near the limit feel it too, so the gradient does not hang on the few that violate.
+# The deepest tenth of a batch's violations get a discount: their charge grows only with the logarithm of their depth.
+#
+# The weight follows one rule. **After each update, raise $\rho$ by 3% if too many runs violate, and otherwise lower it by 1.5%.** It therefore
+# hovers about the lightest weight that works, whatever $\lambda^*$ is. "Too many" falls during a round, to 0.3%, and $\varepsilon$ shrinks with it.
+#
+# Training comes in rounds. The first ignores the constraints. The second starts from a light weight, and each further one is longer and takes
+# smaller steps, until a round gains less than 1%. If over 1% of the validation runs still violate then, `dpc.train` warns you, and `l2c_course.diagnose` tells
+# you whether the policy or the task is at fault. The next plant shows why the first round has no penalty.
 #
 # ## An obstacle, and a choice of routes
 #
@@ -261,7 +277,7 @@ assert kinks[3, 0] > kinks[2, 0] and all((rows[:, 2] > 1e-5).all() for rows in r
 # space is not convex. A run may pass above or below, and a gradient can improve a route but cannot see the other one.
 #
 # We train twice. The first policy has a heavy exact penalty from its first update. The second has the rounds of `dpc.train`:
-# no penalty at all, then a light one, then heavier ones with smaller steps. This is the lesson's longest cell.
+# no penalty at all, then a light one that rises. This is the lesson's longest cell.
 #
 # IPOPT too only improves the route that it starts on. So `MPC` tries three first guesses, then the mirror image of its best plan on the obstacle's
 # other side, and keeps the cheapest. That is a search, and no proof of the optimum.
@@ -325,7 +341,8 @@ assert routes == {"heavy from the start": 1, "DPC": 2, "MPC": 2}
 #
 # But two routes have a price. The policy is continuous, and so is the plant. As $d$ slides, the run deforms continuously from
 # one that passes above to one that passes below, so **for some $d$ in between, its path must cross the obstacle**. That is *proved*, by the intermediate value theorem. Training can
-# make this seam thin, but cannot close it. Bisection finds it.
+# make this seam thin, but cannot close it. At the full price, the runs on the seam would push it aside until all runs took one route; that is why
+# `dpc.train` discounts deep violations. Bisection finds the seam.
 
 # %%
 low, high = 0.0, 0.4
@@ -464,7 +481,7 @@ plt.show()
 #
 # Solving that at every step would cost as much as MPC. But a good policy is nearly always its own backup. So `SafetyFilter` tries three plans in turn, and simulates each before it trusts it:
 #
-# 1. the policy's own closed loop, to the end of the horizon;
+# 1. the policy's own closed loop, to the end of the horizon (while a run goes just as that plan said, it is not simulated again);
 # 2. the solver's answer to the problem above;
 # 3. the rest of the plan from the step before.
 #

@@ -314,6 +314,11 @@ curricula.rename_axis("trial").round(2)
 # under *any* policy, and one such run in a batch is enough to spoil its gradient. A trial can also fail outright, since short runs never visit the states in
 # which a long one may get trapped. Truncation visits them all.
 #
+# `dpc.train` clips the costate. A fixed limit such as our 2 would depend on the units, so at each step it takes three times the length that four
+# fifths of the runs stay below. That leaves an ordinary batch nearly untouched, which truncation would not, and it is what lets the defaults train a
+# quadrotor. It starts from the best constant input, so that few runs tumble at first. And if a few runs are still far more sensitive than the rest, it takes that
+# as a sign of several routes, and tries three more starts.
+#
 # **What remains unsolved.** Truncation is short-sighted: it cannot learn a sacrifice that pays after the window has closed. Dynamic programming
 # can, and costs less than half as much here, but its grid grows exponentially with the number of states. A learned value function at the end of
 # each window, or a gradient of the *smoothed* landscape (exercise 17.3), each trade one error for another.

@@ -1,51 +1,72 @@
-"""The closed loop that DPC differentiates, as it is written or compiled."""
+"""The closed loop that DPC differentiates, made safe for unstable plants."""
 
-from collections.abc import Callable
-from functools import cache
-from typing import Any
+import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from .. import _scales
+from .._symbolic import Step, quickest_step
 from ..closed_loop import simulate
 from ..policy import Policy
-from ..problem import Trajectory
+from ..problem import Problem, Scenarios, Trajectory
 
-Unroller = Callable[[Policy, Tensor, Tensor], tuple[Trajectory, Tensor]]
-
-# A call of compiled code has a fixed price, and compiling takes time in proportion to the steps in one call.
-_MOST_STEPS_IN_A_CALL = 6
-
-
-def unroll(policy: Policy, x0: Tensor, xi: Tensor, steps: Any = None) -> tuple[Trajectory, Tensor]:
-    """The run, and the network's outputs along it. `steps` numbers the steps of a run that starts late."""
-    logits = []
-
-    def law(x: Tensor, xi: Tensor, k: int) -> Tensor:
-        logits.append(policy.network(policy.features(x, xi, k if steps is None else steps[k])))
-        return policy.squash(logits[-1])
-
-    return simulate(policy.problem.step, law, x0, xi), torch.stack(logits)
+# An unstable run's gradient grows with every step back, and would drown all others. So at each step it is cut.
+# Cutting at the median would also silence the runs that press on a constraint, and at 0.95 too much gets through.
+MOST_RUNS = 0.8
+CLIP = 3.0
+_ESCAPED = 1e6  # A state this many spreads from the usual ones has diverged.
 
 
-@cache
-def _compiled_piece() -> Callable[..., tuple[Trajectory, Tensor]]:
-    if " " in torch.__file__:  # torch hands its own folder to the linker without quotes.
-        raise RuntimeError("torch cannot compile from a folder with a space in its path. Use compile=False.")
-    return torch.compile(unroll, dynamic=False, options={"cpp_wrapper": True})
+class Unrolled(NamedTuple):
+    """The runs, the network's outputs along them, and which runs were stopped before they diverged."""
+
+    run: Trajectory
+    logits: Tensor
+    diverged: Tensor
 
 
-def unroll_compiled(policy: Policy, x0: Tensor, xi: Tensor) -> tuple[Trajectory, Tensor]:
-    """As `unroll`, in pieces of equal length that all run one compiled graph. It needs a C++ compiler."""
-    horizon = xi.shape[1] - 1
-    length = max(n for n in range(1, _MOST_STEPS_IN_A_CALL + 1) if horizon % n == 0)
-    steps = torch.arange(horizon, device=x0.device)[:, None]
-    # Every piece must get arguments of one kind, or torch would compile the first one apart.
-    states, inputs, logits = [x0[:, None].clone().requires_grad_()], [], []
-    for k in range(0, horizon, length):
-        x, parameters = states[-1][:, -1].contiguous(), xi[:, k : k + length + 1].contiguous()
-        run, outputs = _compiled_piece()(policy, x, parameters, steps[k : k + length])
-        states.append(run.x[:, 1:])
-        inputs.append(run.u)
-        logits.append(outputs)
-    return Trajectory(torch.cat(states, 1), torch.cat(inputs, 1), xi), torch.cat(logits)
+class Unroller:
+    def __init__(self, problem: Problem, typical: Trajectory, batch: int) -> None:
+        self._problem, self._step = problem, quickest_step(problem, typical, batch)
+        self._centre, self.spread = (part.to(typical.x) for part in _scales.centre_and_spread(typical.x))
+
+    def __call__(self, policy: Policy, scenarios: Scenarios, clip: bool = True) -> Unrolled:
+        run, logits = self._unroll(policy, scenarios, self._step, clip)
+        diverged = ~self._is_inside(run.x).all(1)[:, 0]
+        if diverged.any():  # This is rare, so the guard is not paid for otherwise.
+            run, logits = self._unroll(policy, scenarios, self._guarded_step, clip)
+        return Unrolled(run, logits, diverged)
+
+    def _unroll(
+        self, policy: Policy, scenarios: Scenarios, step: Step, clip: bool
+    ) -> tuple[Trajectory, Tensor]:
+        logits = []
+
+        def law(x: Tensor, xi: Tensor, k: int) -> Tensor:
+            logits.append(policy.network(policy.features(x, xi, k)))
+            return policy.squash(logits[-1])
+
+        def plant(x: Tensor, u: Tensor, xi: Tensor) -> Tensor:
+            following = step(x, u, xi)
+            if clip and following.requires_grad:
+                following.register_hook(self.clipped)
+            return following
+
+        xi = self._problem.along(scenarios.xi, self._problem.horizon)
+        return simulate(plant, law, scenarios.x0, xi), torch.stack(logits)
+
+    def clipped(self, costate: Tensor) -> Tensor:
+        """Each run's gradient by its state, cut to a multiple of the length that most runs stay below."""
+        lengths = torch.linalg.vector_norm(costate * self.spread, dim=1, keepdim=True)
+        limit = CLIP * lengths.kthvalue(math.ceil(MOST_RUNS * len(lengths)), 0).values.item()
+        return costate / (lengths / limit).clamp_(min=1) if limit else costate
+
+    def _is_inside(self, x: Tensor) -> Tensor:
+        return ((x.detach() - self._centre).abs() < _ESCAPED * self.spread).all(-1, keepdim=True)
+
+    def _guarded_step(self, x: Tensor, u: Tensor, xi: Tensor) -> Tensor:
+        """A run that would diverge stays where it is, and passes back no gradient from there on."""
+        safe = self._is_inside(self._step(x.detach(), u.detach(), xi))
+        return self._step(x.where(safe, x.detach()), u.where(safe, u.detach()), xi).where(safe, x.detach())

@@ -9,6 +9,7 @@ from torch import Tensor
 from .. import _checks, _judging, stopping
 from ..closed_loop import Controller, NoInput
 from ..problem import ControlProblem, Problem
+from ._guesses import Guesses
 from ._solver import INFEASIBLE, Plan, Solver, Task
 from ._transcription import Programme, Vector
 
@@ -16,6 +17,8 @@ from ._transcription import Programme, Vector
 _FEW_CORNERS = 32
 # IPOPT may cross an inequality by 1e-8 of its spread, and by its tolerance. That can be all of a small obstacle.
 _CLEARANCE = 2e-7
+_SAME_COST = 1e-5  # Plans whose costs differ by less than this share of a typical cost are one optimum.
+_MORE_STARTS = 3  # Where there are several optima, so many times as many guesses are tried.
 
 
 class SolverError(NoInput):
@@ -29,6 +32,7 @@ class MPC(Controller):
         problem: the statement that DPC trains on.
         receding: look the whole horizon ahead at every call, and ignore k, for open-ended running.
         starts: how many guesses a solve from scratch tries. IPOPT finds local optima; the best one is kept.
+            If they end in different optima, it tries three times as many.
             With more than one, it also tries the other side of the constraints that this plan touches.
         options: IPOPT options that replace the defaults.
     """
@@ -61,6 +65,7 @@ class MPC(Controller):
         self._liftings = [False] if not corners else [corners <= _FEW_CORNERS, corners > _FEW_CORNERS]
         self._exact = self._solver(self._liftings[0]).problem
         self._hard = [each.name for each in problem.constraints if each.price is None]
+        self._guesses, self._same_cost = Guesses(self._exact), _SAME_COST * self._programme.cost_scale
         self._last_plans: list[Plan] = []
 
     @stopping.honoured()
@@ -140,12 +145,16 @@ class MPC(Controller):
         return plan
 
     def _from_scratch(self, task: Task, starts: int) -> Plan:
-        """The best plan from so many guesses, and from two more if none converges."""
+        """The best plan from so many guesses. If they end in different optima, or none converges, it tries more."""
         plans: list[Plan] = []
         for lift in self._liftings:
-            for attempt in range(starts + 2):
-                if attempt < starts or not any(plan.converged for plan in plans):
-                    plans.append(self._solver(lift).cold(self._guess(attempt, task.x), task))
+            for tried, guess in enumerate(self._guesses(task, _MORE_STARTS * starts), 1):
+                plans.append(self._solver(lift).cold(self._programme.pack(*guess), task))
+                costs = [plan.cost for plan in plans if plan.converged]
+                if tried >= starts and costs and (starts == 1 or np.ptp(costs) <= self._same_cost):
+                    break
+                if tried >= starts + 2 and not costs:
+                    break
             if found := [plan for plan in plans if plan.converged]:
                 return min(found, key=lambda plan: plan.cost)
         return next((plan for plan in plans if plan.status == INFEASIBLE), plans[0])
@@ -172,15 +181,6 @@ class MPC(Controller):
         return {
             name: values[rows if name == "lam_g0" else variables] for name, values in plan.warm_start.items()
         }
-
-    def _guess(self, attempt: int, x: Vector) -> Vector:
-        """First the state held under mid-range inputs. Then detours from it, in opposite pairs."""
-        N, nx, nu = self._programme.shape
-        rng = np.random.default_rng((attempt + 1) // 2)
-        size = (-1) ** attempt * min(attempt, 1)
-        detour = size * np.sin(np.linspace(0, np.pi, N + 1))[:, None] * rng.uniform(-1, 1, nx)
-        u = self._programme.u_centre + size * self._programme.u_scale * rng.uniform(-1, 1, nu)
-        return self._programme.pack(x + self._programme.x_scale * detour, np.tile(u, (N, 1)))
 
 
 def _or_other_side(plan: Plan) -> Plan:

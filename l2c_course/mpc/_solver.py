@@ -1,6 +1,7 @@
 """One local solve of a problem's programme by IPOPT."""
 
 from dataclasses import dataclass, field
+from threading import Lock
 from typing import Any, NamedTuple
 
 import casadi
@@ -36,6 +37,7 @@ _CLOSED = 1e-6
 _ROOM = 0.1  # A corner's variable starts this far above its exact value, clear of its bounds.
 GAP_LEFT = "Gap_Left_At_A_Corner"
 INFEASIBLE = "Infeasible_Problem_Detected"
+_one_solve_at_a_time = Lock()  # IPOPT's linear solver is not safe to share among threads.
 
 
 class Task(NamedTuple):
@@ -99,8 +101,9 @@ class Solver:
             self.programme.bounds(start["x0"], task.x, task.k, task.clearance),
             _parameters(task, price),
         )
-        found = solver(p=p, **start, **bounds)
-        stats = solver.stats()
+        with _one_solve_at_a_time:
+            found = solver(p=p, **start, **bounds)
+            stats = solver.stats()
         converged, status = stats["success"], stats["return_status"]
         warm_start = {f"{name}0": found[name].full().ravel() for name in ("x", "lam_x", "lam_g")}
         if (

@@ -10,8 +10,7 @@ from casadi import SX
 from numpy.typing import NDArray
 
 from .. import _checks, _scales
-from .._calling import call
-from ..maths import Symbols
+from .._symbolic import trace
 from ..problem import Problem, Trajectory
 from ._corners import Lifting, corners_of, lifted
 
@@ -46,15 +45,7 @@ class _Tracer:
 
     def __call__(self, function: Callable[..., Any], batch_axes: int, **arguments: SX) -> SX:
         """`function` of each column of the arguments, as (component, time)."""
-        symbols = [SX.sym(name, each.shape[0]) for name, each in arguments.items()]
-        arrays = [np.empty((1,) * batch_axes + (each.numel(),), object).view(Symbols) for each in symbols]
-        for array, each in zip(arrays, symbols, strict=True):
-            for index, element in enumerate(each.elements()):
-                array[..., index].fill(element)
-        inputs, outputs = (
-            casadi.vertcat(*symbols),
-            casadi.vertcat(SX(0, 1), *np.ravel(call(function, *arrays))),
-        )
+        inputs, outputs = trace(function, [each.shape[0] for each in arguments.values()], batch_axes)
         given, lifting = casadi.vertcat(*arguments.values()), Lifting()
         if self._lift:
             typical = np.hstack([self._typical[name] for name in arguments])
@@ -126,8 +117,8 @@ class Programme:
             "states": dict(x=x[:, 1:], xi=xi[:, 1:]),
             "end": dict(x=x[:, -1], xi=xi[:, -1]),
         }
-        trace, steps = _Tracer(typical, lift), np.arange(N)
-        gaps = trace(problem.dynamics, 1, **where["steps"]) - x[:, 1:]
+        traced, steps = _Tracer(typical, lift), np.arange(N)
+        gaps = traced(problem.dynamics, 1, **where["steps"]) - x[:, 1:]
         lowest, highest = (self.input_bounds - self.u_centre) / self.u_scale
         variables = [
             _Block(states, -np.inf, np.inf, np.arange(-1, N)),
@@ -135,16 +126,18 @@ class Programme:
         ]
         rows = [_Block(gaps / _each_step(self.x_scale, gaps), 0, 0, steps)]
         walls: list[_Block] = []
-        cost = casadi.sum2(trace(problem.stage_cost, 2, **where["steps"]))
+        cost = casadi.sum2(traced(problem.stage_cost, 2, **where["steps"]))
         if problem.terminal_cost:
-            cost += trace(problem.terminal_cost, 1, **where["end"])
+            cost += traced(problem.terminal_cost, 1, **where["end"])
         for constraint in problem.constraints:
             # A component whose limit is infinite is no constraint, and IPOPT would refuse its value.
             limited = ~constraint.values(typical).isneginf().all((0, 1)).cpu().numpy()
             if not limited.any():
                 continue
             size = sizes[constraint].cpu().double().numpy()[limited]
-            value = trace(constraint.function, 2, **where[constraint.on])[np.flatnonzero(limited).tolist(), :]
+            value = traced(constraint.function, 2, **where[constraint.on])[
+                np.flatnonzero(limited).tolist(), :
+            ]
             value, when = value / _each_step(size, value), steps[-value.shape[1] :]
             if constraint.price is None:
                 least, group = (0.0, rows) if constraint.equality else (-np.inf, walls)
@@ -156,17 +149,18 @@ class Programme:
                 rows.append(_Block(sign * value - slack, -np.inf, 0, when))
             cost += constraint.price * casadi.dot(_each_step(size, slack), slack)
 
-        w, self.w_low, self.w_high, self.w_step, self.w_successor = _flatten(variables + trace.variables)
-        g, self.g_low, self.g_high, self.g_step, self.g_successor = _flatten(rows + walls + trace.rows)
+        w, self.w_low, self.w_high, self.w_step, self.w_successor = _flatten(variables + traced.variables)
+        g, self.g_low, self.g_high, self.g_step, self.g_successor = _flatten(rows + walls + traced.rows)
         ends = np.cumsum([sum(block.entries.numel() for block in part) for part in (rows, walls)])
         places, weight, price = np.arange(len(self.g_low)), SX.sym("weight"), SX.sym("price")
-        self.is_wall, self.corners = (ends[0] <= places) & (places < ends[1]), trace.corners
-        cost = cost * (weight / _scales.typical_cost(problem, typical))
+        self.is_wall, self.corners = (ends[0] <= places) & (places < ends[1]), traced.corners
+        self.cost_scale = _scales.typical_cost(problem, typical)
+        cost = cost * (weight / self.cost_scale)
         parameters = casadi.vertcat(casadi.vec(xi), weight, price)
-        self.nlp = {"x": w, "p": parameters, "f": cost + price * trace.gap / N, "g": g}
-        self.is_lifted = bool(trace.exact)
+        self.nlp = {"x": w, "p": parameters, "f": cost + price * traced.gap / N, "g": g}
+        self.is_lifted = bool(traced.exact)
         if self.is_lifted:
-            self._exact = casadi.Function("exact", [w, parameters], [casadi.vertcat(*trace.exact)])
+            self._exact = casadi.Function("exact", [w, parameters], [casadi.vertcat(*traced.exact)])
             self._stated = casadi.Function("stated", [w, parameters], [cost, g[: int(ends[1])]])
 
     def closed(self, w: Vector, p: Vector, room: float = 0.0) -> Vector:

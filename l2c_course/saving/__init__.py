@@ -30,6 +30,7 @@ def save(model: Any, path: FilePath) -> None:
     if name not in _FAMILIES:
         raise TypeError(f"Only policies and reduced models can be saved, found {type(model).__name__}.")
     stopping.warn_if_unfinished(model)
+    stopping.warn_if_unfit(model)
     problem, settings, arrays = _family(name).pack(model)
     arrays |= _probe(name, problem, arrays)
     origin = getattr(problem, "origin", None)
@@ -55,6 +56,7 @@ def load(path: FilePath, *, problem: Any = None, network: Any = None) -> Any:
         raise ValueError(f"This is not the problem that {path} was made for: it differs in {differing}.")
     model = family.unpack(problem, header["settings"], arrays, network)
     stopping.warn_if_unfinished(model)
+    stopping.warn_if_unfit(model)
     return model
 
 
@@ -73,6 +75,7 @@ def export(policy: Any, path: FilePath) -> None:
     from ._onnx import write
 
     stopping.warn_if_unfinished(policy)
+    stopping.warn_if_unfit(policy)
     write(policy, path)
 
 

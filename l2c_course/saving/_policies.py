@@ -29,13 +29,15 @@ def pack(policy: Policy | swarm.Policy) -> tuple[ControlProblem, dict[str, Any],
     tensors = {"probe/x": x, "probe/xi": problem.along(xi, 1)[:, 0], "probe/u": u}
     tensors |= {f"weights/{name}": weight for name, weight in policy.state_dict().items()}
     arrays = {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
-    settings = {
+    settings: dict[str, Any] = {
         "swarm": isinstance(policy, swarm.Policy),
         "network": _network_settings(policy),
         "stationary": policy.stationary,
         "dtype": str(problem.dtype).removeprefix("torch."),
         "history": dataclasses.asdict(policy.history),
     }
+    if isinstance(policy, swarm.Policy):
+        settings["longest_step"] = policy.longest_step
     return problem, settings, arrays | {"probe/actions": _actions(policy, arrays)}
 
 
@@ -65,6 +67,8 @@ def unpack(problem: Any, settings: dict[str, Any], arrays: Arrays, network: nn.M
             raise ValueError(
                 "This is not the network that was saved: with the same weights it acts differently."
             )
+    if isinstance(policy, swarm.Policy):
+        policy.longest_step = settings.get("longest_step", 0.0)  # Format 1 did not record it.
     history = settings["history"]
     policy.history = History(
         **history | {"validation": {int(k): v for k, v in history["validation"].items()}}

@@ -63,6 +63,7 @@ class Policy(Controller, nn.Module):
 
     saved_as = "swarm"
     stationary = True
+    longest_step = 0.0  # The longest dt that training saw, where that is known.
     problem: SwarmProblem
 
     def __init__(self, problem: SwarmProblem, network: BranchTrunk) -> None:
@@ -88,8 +89,13 @@ class Policy(Controller, nn.Module):
             raise ValueError(
                 f"This policy is for {self.problem.family}, and the problem is {problem.family}."
             )
+        if self.longest_step and getattr(problem, "dt", 0) > self.longest_step:
+            raise ValueError(
+                f"This policy has practised steps of up to {self.longest_step:g}, and its gain may be too high "
+                "for a longer dt. Train with the step that you run."
+            )
         moved = Policy(problem, copy.deepcopy(self.network).to(problem.device, problem.dtype))
-        moved.history = self.history
+        moved.history, moved.longest_step = self.history, self.longest_step
         return moved
 
 

@@ -84,6 +84,7 @@ def train(
     )
     pool, held_out = problem.sample(POOL, rng), problem.sample(16, random_stream(seed, "validation"))
     turns, policy = cycle(policies), Policy(problem, network)
+    policy.longest_step = max(getattr(each, "dt", 0.0) for each in settings.practice)
     fit(
         policy,
         lambda: loss(next(turns), pool.select(rng.integers(POOL, size=size)), weight),

@@ -1,5 +1,6 @@
 """Fields on the unit interval or ring, forced by a few fixed actuators with Gaussian footprints."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -12,10 +13,24 @@ from ._origin import built_in
 from .fields import DirichletGrid, Grid, Ring, linear_map
 
 SENSORS = 16  # A policy reads a field at this many places, whatever the grid.
+# With these, the cost of a run under the strongest inputs is within a few percent of that on a finer mesh.
+_POINTS_IN_A_FRONT = 3.6
+_POINTS_IN_A_SHOCK = 1.28
+_REACTION_IN_A_SUBSTEP = 0.15
+_CELLS_IN_A_SUBSTEP = 0.8
 
 
 def _evenly_inside(count: int) -> np.ndarray:
     return (np.arange(count) + 0.5) / count
+
+
+def _check_positive(**settings: float) -> None:
+    for name, value in settings.items():
+        _checks.positive(name, value)
+
+
+def _at_least(least: int, needed: float) -> int:
+    return max(least, math.ceil(round(needed, 6)))
 
 
 def _actuated(
@@ -76,7 +91,7 @@ def heat(
 
 @built_in
 def fisher_kpp(
-    points: int = 64,
+    points: int | None = None,
     actuators: int = 4,
     diffusivity: float = 0.01,
     growth: float = 3.0,
@@ -85,14 +100,19 @@ def fisher_kpp(
     effort: float = 0.01,
     dt: float = 0.1,
     horizon: int = 10,
-    substeps: int = 2,
+    substeps: int | None = None,
 ) -> Problem:
     """z_t = diffusivity z_yy + growth z (1 - z) + forcing, with z = 0 at both ends. Steer a hump to another.
 
     Nothing grows where the forcing has taken z below zero: the logistic law would blow up there.
+    By default `points` and `substeps` are as many as the other settings need.
     """
-    grid, growth = DirichletGrid(points), _checks.positive("growth", growth)
-    substep = _checks.positive("dt", dt) / _checks.whole_number("substeps", substeps)
+    _check_positive(diffusivity=diffusivity, growth=growth, limit=limit, dt=dt)
+    front = math.sqrt(diffusivity / growth)
+    rate = max(growth, math.sqrt(growth * limit))  # Forcing lifts z to where the reaction is quicker.
+    grid = DirichletGrid(_at_least(64, _POINTS_IN_A_FRONT / front) if points is None else points)
+    substeps = _at_least(1, rate * dt / _REACTION_IN_A_SUBSTEP) if substeps is None else substeps
+    substep = dt / _checks.whole_number("substeps", substeps)
     step = grid.solver(diffusivity, substep, lambda z: growth * maths.relu(z) * (1 - z))
     task = _tracking(grid, grid.random_humps, actuators, effort, horizon)
     return _actuated(grid, step, substeps, width=width, limit=limit, **task)
@@ -100,7 +120,7 @@ def fisher_kpp(
 
 @built_in
 def burgers(
-    points: int = 64,
+    points: int | None = None,
     actuators: int = 2,
     viscosity: float = 0.02,
     width: float = 0.1,
@@ -108,14 +128,19 @@ def burgers(
     effort: float = 0.1,
     dt: float = 0.05,
     horizon: int = 10,
-    substeps: int = 4,
+    substeps: int | None = None,
 ) -> Problem:
     """z_t + z z_y = viscosity z_yy + forcing on a ring. Keep a random wave from steepening into a shock.
 
     The cost is mean z_y² at the end + effort × mean u².
+    By default `points` and `substeps` are as many as the other settings need.
     """
-    ring, viscosity = Ring(points), _checks.positive("viscosity", viscosity)
-    substep = _checks.positive("dt", dt) / _checks.whole_number("substeps", substeps)
+    _check_positive(viscosity=viscosity, limit=limit, dt=dt)
+    speed = max(1.0, math.sqrt(limit / 3))  # A shock grows until it consumes what the forcing supplies.
+    ring = Ring(2 * _at_least(32, _POINTS_IN_A_SHOCK * speed / viscosity / 2) if points is None else points)
+    if substeps is None:
+        substeps = _at_least(1, speed * dt * max(64, ring.points) / _CELLS_IN_A_SUBSTEP)
+    substep = dt / _checks.whole_number("substeps", substeps)
     price = _checks.positive("effort", effort) / _checks.whole_number("horizon", horizon)
     positions = _evenly_inside(_checks.whole_number("actuators", actuators))
     slope = linear_map(ring.slope)

@@ -98,7 +98,8 @@ def test_training_stops_when_the_constraints_are_kept_or_cannot_be():
     assert len(dpc.train(systems.pvtol(3), batch=32, progress=False).history.losses) == 160
     # The input does not reach the first component in one step, so a part of the runs must fail.
     hopeless = linear_quadratic(horizon=1, constraints=[Constraint("limit", lambda x, xi: x[..., 0] - 0.5)])
-    assert len(dpc.train(hopeless, batch=16, progress=False).history.losses) == 320
+    with pytest.warns(UserWarning, match="break a hard constraint"):
+        assert len(dpc.train(hopeless, batch=16, progress=False).history.losses) < 2500
 
 
 @pytest.mark.parametrize("updates", [1, 2, 7])

@@ -102,8 +102,8 @@ def test_own_network_and_precision(tanks):
     ("changes", "message"),
     [
         (
-            {"dynamics": lambda x, u, xi: maths.log(x + 1.5 + u)},
-            r"update \d\. The dynamics .* at step \d, from x = \[",
+            {"dynamics": lambda x, u, xi: maths.log(x + 0.5 + 0.01 * u)},
+            r"runs diverge\. The dynamics .* at step \d, from x = \[",
         ),
         ({"terminal_cost": lambda x, xi: maths.log(x[..., 0])}, "The cost or a constraint is not finite"),
         (
@@ -126,7 +126,7 @@ def test_a_non_finite_loss_says_where_it_arose(changes, message):
     ],
 )
 def test_dynamics_that_cut_the_gradient_are_refused(dynamics):
-    with pytest.raises(ValueError, match="cuts? the gradient"):
+    with pytest.raises(ValueError, match=r"cuts? the gradient"):
         quick(linear_quadratic(dynamics=dynamics))
 
 

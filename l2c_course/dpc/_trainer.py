@@ -1,0 +1,187 @@
+"""DPC's training: a first round on the cost alone, and then ever longer rounds for as long as they pay."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import count
+
+import torch
+from torch import Tensor, nn
+
+from .. import _scales, training
+from .._symbolic import operations
+from ..policy import Policy, mlp
+from ..problem import Problem, Trajectory, random_stream
+from ._penalty import Penalty
+from ._scenarios import Batches
+from ._unrolling import Unroller
+from ._validation import Standing, Validation
+
+FIRST_ROUND = 160  # updates, which is all that an easy plant needs
+ENOUGH_GAIN = 0.01  # of the cost. A round that gains less is the last.
+WORK = 1.7e6  # autograd's operations in all updates: about 80 s. A clock would make the result depend on the machine.
+OTHER_STARTS = 3
+_MOST_UPDATES = 5000
+_STILL_FALLING = 0.03  # If the last round that the work allows gains this much, training is not done.
+# Constraints and several routes put kinks and jumps into the best law, which a deeper network follows more sharply.
+_DEEP = {"width": 64, "depth": 3}
+# Shares of the learning rate. After the first round, smaller steps keep the routes that were found.
+DEEP_PACE, CONSTRAINED_PACE, FINE_PACE = 0.4, 0.2, 0.1
+# The share of runs that may break a constraint when a round begins: all at first, and later what noise explains.
+_TOLERATED_AT_FIRST, TOLERATED_LATER = 1.0, 0.02
+_TIGHTENING = 0.8  # the share of a round in which the constraints tighten
+_SATURATION = 1e-3  # of the cost's size
+
+
+def loss(policy: Policy, run: Trajectory, logits: Tensor, penalty: Penalty) -> Tensor:
+    """The mean cost of the closed loop, plus penalties on hard constraints and on saturation."""
+    cost = policy.problem.cost(run)
+    training.require_finite(run, cost)
+    with torch.no_grad():
+        size = (cost.mean() - _scales.cost_floor(policy.problem, run)).abs()
+    # Far out on the squashing function the gradient vanishes, and a wrong input could never be put right.
+    saturation = _SATURATION * size * policy.saturation(logits).square().mean()
+    return cost.mean() + penalty(run) + saturation
+
+
+@dataclass(kw_only=True)
+class Trainer:
+    """The settings are those of `train`."""
+
+    problem: Problem
+    seed: int
+    stationary: bool
+    batch: int
+    learning_rate: float
+    optimiser: Callable[..., torch.optim.Optimizer]
+    strictness: float
+    progress: bool
+
+    def __post_init__(self) -> None:
+        typical = _scales.typical_run(self.problem)
+        self.unroll = Unroller(self.problem, typical, self.batch)
+        self.penalty = Penalty(self.problem, typical, self.strictness)
+        self.batches = Batches(self.problem, self.batch, random_stream(self.seed, "training"))
+        self.validate = Validation(self.problem, self.unroll, self.penalty, self.seed)
+        self.history = training.History()
+
+    def train(self, network: nn.Module | None, updates: int | None) -> Policy:
+        """With a number of `updates`, there are so many in all, and no test for when to stop."""
+        is_constrained = bool(self.penalty.sizes)
+        first = FIRST_ROUND if updates is None else updates
+        if updates and is_constrained:
+            first = min(FIRST_ROUND, 1 + updates // 4)
+        policy = self.first_round(network, first, is_constrained, self.stationary)
+        with training.keeping(policy, self.history):
+            standing, is_falling = self.validate(policy), False
+            if standing.diverging > 0.5:
+                raise FloatingPointError(f"Training failed: {self.validate.divergence(policy, standing)}")
+            if updates is None:
+                policy, standing, is_falling = self.go_on(policy, standing, may_restart=network is None)
+            elif updates > first:
+                standing = self.later_round(policy, updates - first, standing)
+        self.history.trouble = self.validate.trouble(policy, standing)
+        if is_falling and not self.history.trouble:
+            done = len(self.history.losses)
+            self.history.trouble = f"The cost was still falling after {done} updates. Try updates={3 * done}."
+        return policy
+
+    def go_on(self, policy: Policy, standing: Standing, may_restart: bool) -> tuple[Policy, Standing, bool]:
+        """The best policy that more work finds, its standing, and whether the work ran out too early."""
+        late, last = (list(self.history.validation.values())[index] for index in (-4, -1))
+        has_routes = not self.penalty.sizes and self.validate.finds_ridges(policy)
+        if standing.is_safe and not has_routes and late - last <= ENOUGH_GAIN * standing.size:
+            return policy, standing, False
+        run, logits, _ = self.unroll(policy, self.batches.draw())
+        # Beyond the usual 128 scenarios, arithmetic adds to the time that each operation takes to start.
+        work = operations(loss(policy, run, logits, self.penalty)) * (2 + max(1, self.batch / 128)) / 3
+        affordable = min(_MOST_UPDATES, max(int(WORK / work), 3 * FIRST_ROUND))
+        if has_routes and may_restart:
+            others = [self.another_start() for _ in range(OTHER_STARTS)]
+            policy = min([policy, *others], key=lambda each: self.validate(each).score(standing.size))
+            standing = self.validate(policy)
+        updates, earlier = FIRST_ROUND, standing
+        while (left := affordable - len(self.history.losses)) > 0:
+            updates = 3 * updates if left >= 6 * updates else left
+            is_first_penalty = self.penalty.sizes and not self.penalty.weights
+            earlier, weights = standing, copy.deepcopy(policy.state_dict())
+            with training.keeping(policy, self.history):
+                standing = self.later_round(policy, updates, earlier)
+            gain = 0.0 if is_first_penalty else standing.gain_on(earlier)
+            if gain < 0:
+                policy.load_state_dict(weights)
+                standing = earlier
+            if gain < ENOUGH_GAIN and not is_first_penalty:
+                break
+        # The last round was by far the longest, so a further one would gain only a fraction as much.
+        fall = (earlier.cost - standing.cost) * FIRST_ROUND / updates
+        return policy, standing, left <= 0 and fall > _STILL_FALLING * standing.size
+
+    def first_round(self, network: nn.Module | None, updates: int, deep: bool, stationary: bool) -> Policy:
+        """A new policy, which starts as the best constant input, trained on the cost alone."""
+        policy, pace = Policy(self.problem, network, stationary), DEEP_PACE if deep else 1.0
+        if network is None:
+            layers = mlp(policy.feature_count, self.problem.nu, **(_DEEP if deep else {}))
+            layers[-1].bias.data = policy.logits_for(_scales.best_constant_input(self.problem))
+            policy.network = layers.to(self.problem.device, self.problem.dtype)
+        policy.history = self.history
+        self.round(policy, updates, pace, self.optimiser, lambda: self.validate(policy).cost)
+        return policy
+
+    def another_start(self) -> Policy:
+        """Trained without the step k, what one part of a run learns serves all others. That finds better routes."""
+        timeless = self.first_round(None, FIRST_ROUND, deep=True, stationary=True)
+        policy = Policy(self.problem, stationary=self.stationary)
+        first = timeless.network.get_submodule("0")
+        first.weight = nn.Parameter(nn.functional.pad(first.weight.data, (0, policy.clock.shape[1])))  # type: ignore[arg-type]
+        first.in_features = policy.feature_count  # type: ignore[assignment]
+        policy.network, policy.history = timeless.network, self.history
+        return policy
+
+    def later_round(self, policy: Policy, updates: int, earlier: Standing) -> Standing:
+        pace, tolerated = FINE_PACE, TOLERATED_LATER
+        if self.penalty.sizes and not self.penalty.weights:
+            pace, tolerated = CONSTRAINED_PACE, _TOLERATED_AT_FIRST
+            run = self.unroll(policy, self.batches.draw()).run
+            trained = [each for each in policy.parameters() if each.requires_grad]
+            self.penalty.start(run, self.problem.cost(run).mean(), trained)
+        optimiser = _long_memory if self.optimiser is training.soap else self.optimiser
+        # Where most runs fail, the cost has no size yet against which to weigh them. The last weights are kept.
+        score = (lambda: self.validate(policy).score(earlier.size)) if earlier.failing < 0.5 else None
+        self.round(policy, updates, pace, optimiser, score, tolerated)
+        return self.validate(policy)
+
+    def round(
+        self,
+        policy: Policy,
+        updates: int,
+        pace: float,
+        optimiser: Callable[..., torch.optim.Optimizer],
+        score: Callable[[], float] | None,
+        tolerated: float = 0.0,
+    ) -> None:
+        """So many updates, under a learning rate that falls to zero."""
+        clock = count()
+
+        def batch_loss() -> Tensor:
+            run, logits, _ = self.unroll(policy, self.batches.draw())
+            self.penalty.adapt(run, tolerated, slack=max(0, 1 - next(clock) / (_TIGHTENING * updates)))
+            if self.stationary:
+                self.batches.go_on_from(run, policy)
+            return loss(policy, run, logits, self.penalty)
+
+        training.fit(
+            policy,
+            batch_loss,
+            validate=score,
+            updates=updates,
+            learning_rate=pace * self.learning_rate,
+            optimiser=optimiser,
+            progress=self.progress,
+            history=self.history,
+        )
+
+
+def _long_memory(weights: list[nn.Parameter], lr: float) -> torch.optim.Optimizer:
+    """The default optimiser, averaging over more updates, since the gradient of a rare event is noisy."""
+    return training.soap(weights, lr, betas=(0.95, 0.99), refresh=5)
