@@ -21,7 +21,7 @@ _SCENARIOS = 8
 _MOST_STEPS = 64  # A longer run shows nothing more about the size of an input.
 _MOST_PASSES = 20  # Each pass at least halves the distance to the best constant input.
 _LADDER = 2.0 ** np.arange(-36, 41)  # From 1e-11 to 1e12, so that no choice of units is missed.
-_REACHES = 8  # Good control also pushes and brakes hard, which takes several times the reach.
+REACHES = 8  # Good control also pushes and brakes hard, which takes several times the reach.
 
 
 class _Outcome(NamedTuple):
@@ -43,7 +43,7 @@ class _Found(NamedTuple):
 def _search(problem: Problem) -> _Found:
     if "_inputs" not in vars(problem):
         rest, reach = _rest_and_reach(problem, problem.sample(_SCENARIOS, random_stream(0, "scaling")))
-        low, high = np.clip([rest - _REACHES * reach, rest + _REACHES * reach], *problem.input_bounds.T)
+        low, high = np.clip([rest - REACHES * reach, rest + REACHES * reach], *problem.input_bounds.T)
         size = np.maximum(1, abs(rest))  # for an input that has no bound, and does nothing
         low, high = np.where(low > -np.inf, low, rest - size), np.where(high < np.inf, high, rest + size)
         vars(problem)["_inputs"] = _Found(rest, low, high)
@@ -119,7 +119,7 @@ def _ladder(problem: Problem, rest: Vector, index: int) -> Vector:
 
 
 def _rest_and_reach(problem: Problem, scenarios: Scenarios) -> tuple[Vector, Vector]:
-    """Search along all inputs, along each, and along the sum of these moves, until no move is beyond its reach."""
+    """Search along all inputs, along each, and along the sum of these moves, until all are small beside the reach."""
     rest, inputs = np.clip(0.0, *problem.input_bounds.T), range(problem.nu)
     widths = np.diff(problem.input_bounds)[:, 0]
     together = np.concatenate([[0], _LADDER, -_LADDER])[:, None] * np.where(np.isfinite(widths), widths, 1)
@@ -131,7 +131,7 @@ def _rest_and_reach(problem: Problem, scenarios: Scenarios) -> tuple[Vector, Vec
             move = _best(problem, scenarios, rest + 0.5 ** np.arange(8)[:, None] * move) - rest
         rest = np.clip(rest + move, *problem.input_bounds.T)
         reach = np.array([_reach(problem, scenarios, rest, index) for index in inputs])
-        if (abs(move) <= reach).all():
+        if (abs(move) <= reach / REACHES).all():
             break
     return rest, reach
 
@@ -142,6 +142,8 @@ def _reach(problem: Problem, scenarios: Scenarios, rest: Vector, index: int) -> 
     x, cost, violations, floor = _try(problem, scenarios, rows, rest)
     spread = (x[0] - x[0].nanmean((0, 1))).square().nanmean((0, 1)).sqrt()
     changes = [
+        # An unstable plant magnifies any pulse in the end, so its first step is judged too.
+        _relative((x - x[0])[:, :, 1].abs().nanmean(1), x[0, :, :2].std((0, 1))),
         _relative((x - x[0]).abs().nanmean((1, 2)), spread),
         _relative((cost - cost[0]).abs().nanmean(1, keepdim=True), (cost[0] - floor).nanmean()[None]),
         *(_relative((each - each[0]).abs().mean((1, 2)), each[0].mean((0, 1))) for each in violations),

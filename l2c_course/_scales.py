@@ -1,10 +1,11 @@
 """Typical sizes of a problem's states, costs and constraints, which free the methods from its units."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from . import _checks
-from ._input_range import best_constant_input, cost_floor, input_range, share_input_range
+from ._input_range import REACHES, best_constant_input, cost_floor, input_range, share_input_range
 from .closed_loop import simulate
 from .problem import Constraint, Problem, Trajectory, random_stream
 
@@ -66,5 +67,11 @@ def constraint_sizes(problem: Problem, run: Trajectory, hard_only: bool = False)
 
 def typical_cost(problem: Problem, run: Trajectory) -> float:
     """The size of a run's cost, above the cost's own zero."""
+    # A range that no bound cuts short leaves room for the hardest pushes, which are not typical.
+    is_open = (np.transpose(input_range(problem)) != problem.input_bounds).any(1)
+    rest, share = (
+        run.u.new_tensor(each) for each in (best_constant_input(problem), np.where(is_open, 1 / REACHES, 1))
+    )
+    run = run._replace(u=rest + share * (run.u - rest))
     size = (problem.cost(run) - cost_floor(problem, run)).nanmedian().item()
     return size if 0 < size < torch.inf else 1.0

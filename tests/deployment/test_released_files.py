@@ -8,13 +8,16 @@ from lesson_files import DATA
 from references import linear_quadratic
 from torch import nn
 
-from l2c_course import load, rom
+from l2c_course import Constraint, load, rom
 
 SAVED = DATA / "saved"
 RECORDS = json.loads((SAVED / "answers.json").read_text())
 
 
 def own_parts(name):
+    if name == "open_bounds_2":
+        limit = Constraint("limit", lambda x, xi: x - 50, price=2.0)
+        return {"problem": linear_quadratic(input_bounds=[(-0.5, np.inf)], constraints=[limit])}
     if name == "own_policy":
         return {
             "problem": linear_quadratic(),
