@@ -18,7 +18,8 @@ from ._unrolling import Unroller
 from ._validation import Standing, Validation
 
 FIRST_ROUND = 160  # updates, which is all that an easy plant needs
-ENOUGH_GAIN = 0.01  # of the cost. A round that gains less is the last.
+GROWTH = 3  # of a round's length. Each ends with small steps, so a longer one wastes less.
+ENOUGH_GAIN = 0.005  # of the cost. A round that gains less is the last.
 WORK = 1.7e6  # autograd's operations in all updates: about 80 s. A clock would make the result depend on the machine.
 OTHER_STARTS = 3
 _MOST_UPDATES = 5000
@@ -90,7 +91,7 @@ class Trainer:
         """The best policy that more work finds, its standing, and whether the work ran out too early."""
         late, last = (list(self.history.validation.values())[index] for index in (-4, -1))
         has_routes = not self.penalty.sizes and self.validate.finds_ridges(policy)
-        if standing.is_safe and not has_routes and late - last <= ENOUGH_GAIN * standing.size:
+        if standing.is_safe and not has_routes and late - last <= 2 * ENOUGH_GAIN * standing.size:
             return policy, standing, False
         run, logits, _ = self.unroll(policy, self.batches.draw())
         # Beyond the usual 128 scenarios, arithmetic adds to the time that each operation takes to start.
@@ -100,18 +101,19 @@ class Trainer:
             others = [self.another_start() for _ in range(OTHER_STARTS)]
             policy = min([policy, *others], key=lambda each: self.validate(each).score(standing.size))
             standing = self.validate(policy)
-        updates, earlier = FIRST_ROUND, standing
+        if self.penalty.sizes:
+            standing = self.later_round(policy, GROWTH * FIRST_ROUND, standing)
+        updates, planned, earlier = FIRST_ROUND, FIRST_ROUND, standing
         while (left := affordable - len(self.history.losses)) > 0:
-            updates = 3 * updates if left >= 6 * updates else left
-            is_first_penalty = self.penalty.sizes and not self.penalty.weights
+            updates, planned = planned if left >= 2 * planned else left, GROWTH * planned
             earlier, weights = standing, copy.deepcopy(policy.state_dict())
             with training.keeping(policy, self.history):
                 standing = self.later_round(policy, updates, earlier)
-            gain = 0.0 if is_first_penalty else standing.gain_on(earlier)
-            if gain < 0:
+            if standing.gain_on(earlier) < 0:
                 policy.load_state_dict(weights)
                 standing = earlier
-            if gain < ENOUGH_GAIN and not is_first_penalty:
+            # One short round is too little to give up on a constraint.
+            if standing.gain_on(earlier) < ENOUGH_GAIN and (standing.is_safe or updates > FIRST_ROUND):
                 break
         # The last round was by far the longest, so a further one would gain only a fraction as much.
         fall = (earlier.cost - standing.cost) * FIRST_ROUND / updates
