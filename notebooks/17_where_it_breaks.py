@@ -316,7 +316,8 @@ curricula.rename_axis("trial").round(2)
 #
 # `dpc.train` clips the costate. A fixed limit such as our 2 would depend on the units, so at each step it takes three times the length that four
 # fifths of the runs stay below. That leaves an ordinary batch nearly untouched, which truncation would not, and it is what lets the defaults train a
-# quadrotor. It starts from the best constant input, so that few runs tumble at first. And if a few runs are still far more sensitive than the rest, it takes that
+# quadrotor. It starts from the best constant input, and at first cuts the gradient of a run that has strayed far, which is a curriculum that sets its own pace.
+# And if a few runs are still far more sensitive than the rest, it takes that
 # as a sign of several routes, and tries three more starts.
 #
 # **What remains unsolved.** Truncation is short-sighted: it cannot learn a sacrifice that pays after the window has closed. Dynamic programming

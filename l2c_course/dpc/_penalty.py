@@ -17,7 +17,11 @@ FIRST_PULL = 1.0
 KNEE = 0.9  # the share of the runs whose violations pay the full price
 # Runs this near to a limit feel it too, so that the gradient does not hang on a few violations. It shrinks in a round.
 FIRST_SOFTNESS, LAST_SOFTNESS = 0.01, 0.0005
-EQUAL_ENOUGH = 0.01  # No network meets an equality exactly.
+EQUAL_ENOUGH, EQUALITY_AIM = 0.01, 0.002  # No network meets an equality exactly.
+_HURRY, _LIGHT = (
+    1.1,
+    0.1,
+)  # A weight below this share of a typical cost rises faster while nearly all runs ignore it.
 _HEAVIEST = 1e3  # typical costs. A weight that has grown to this is asking for the impossible.
 _MEMORY = 5  # updates. One batch is too small to measure a share of the runs.
 
@@ -32,10 +36,10 @@ class Penalty:
         self._typical_cost = _scales.typical_cost(problem, typical)
         self._shares = {each: torch.zeros_like(size) for each, size in self.sizes.items()}
 
-    def values(self, constraint: Constraint, run: Trajectory) -> Tensor:
-        """g as (batch, time, component)."""
+    def values(self, constraint: Constraint, run: Trajectory, band: float = 0.0) -> Tensor:
+        """g as (batch, time, component). For an equality h = 0, it is |h| - band."""
         value = constraint.values(run) / self.sizes[constraint]
-        return value.abs() - EQUAL_ENOUGH if constraint.equality else value
+        return value.abs() - band if constraint.equality else value
 
     def __call__(self, run: Trajectory) -> Tensor:
         """The mean over the runs."""
@@ -67,11 +71,14 @@ class Penalty:
         """`slack` falls from 1 to 0 in a round. The `tolerated` share of violating runs and the softness follow it."""
         self.softness = min(self.softness, LAST_SOFTNESS * (FIRST_SOFTNESS / LAST_SOFTNESS) ** slack)
         for constraint, weight in self.weights.items():
-            latest = (self.values(constraint, run) > 0).any(1).to(weight).mean(0)
+            latest = (self.values(constraint, run, EQUALITY_AIM) > 0).any(1).to(weight).mean(0)
             share = self._shares[constraint].lerp_(latest, 1 / _MEMORY)
-            change = torch.where(share > self.aim + tolerated * slack**2, RISE, FALL)
+            rise = torch.where((share > 0.9) & (weight < _LIGHT * self._typical_cost), _HURRY, RISE)
+            change = torch.where(share > self.aim + tolerated * slack**2, rise, FALL)
             self.weights[constraint] = (weight * change).clamp(max=_HEAVIEST * self._typical_cost)
 
     def broken(self, run: Trajectory) -> dict[str, Tensor]:
         """For each constraint, the runs that break it."""
-        return {each.name: (self.values(each, run) > 0).flatten(1).any(1) for each in self.sizes}
+        return {
+            each.name: (self.values(each, run, EQUAL_ENOUGH) > 0).flatten(1).any(1) for each in self.sizes
+        }

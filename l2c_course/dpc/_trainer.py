@@ -1,6 +1,7 @@
 """DPC's training: a first round on the cost alone, and then ever longer rounds for as long as they pay."""
 
 import copy
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import count
@@ -31,6 +32,9 @@ DEEP_PACE, CONSTRAINED_PACE, FINE_PACE = 0.4, 0.2, 0.1
 # The share of runs that may break a constraint when a round begins: all at first, and later what noise explains.
 _TOLERATED_AT_FIRST, TOLERATED_LATER = 1.0, 0.02
 _TIGHTENING = 0.8  # the share of a round in which the constraints tighten
+# A run that has tumbled far away says nothing about how to hold it. So a new policy learns only from states
+# within a radius, in spreads, which grows through its first round.
+FIRST_RADIUS, _LAST_RADIUS = 4.0, 1e3
 _SATURATION = 1e-3  # of the cost's size
 
 
@@ -63,7 +67,7 @@ class Trainer:
         self.unroll = Unroller(self.problem, typical, self.batch)
         self.penalty = Penalty(self.problem, typical, self.strictness)
         self.batches = Batches(self.problem, self.batch, random_stream(self.seed, "training"))
-        self.validate = Validation(self.problem, self.unroll, self.penalty, self.seed)
+        self.validate = Validation(self.problem, typical, self.unroll, self.penalty, self.seed)
         self.history = training.History()
 
     def train(self, network: nn.Module | None, updates: int | None) -> Policy:
@@ -127,7 +131,7 @@ class Trainer:
             layers[-1].bias.data = policy.logits_for(_scales.best_constant_input(self.problem))
             policy.network = layers.to(self.problem.device, self.problem.dtype)
         policy.history = self.history
-        self.round(policy, updates, pace, self.optimiser, lambda: self.validate(policy).cost)
+        self.round(policy, updates, pace, self.optimiser, lambda: self.validate(policy).cost, is_first=True)
         return policy
 
     def another_start(self) -> Policy:
@@ -161,13 +165,16 @@ class Trainer:
         optimiser: Callable[..., torch.optim.Optimizer],
         score: Callable[[], float] | None,
         tolerated: float = 0.0,
+        is_first: bool = False,
     ) -> None:
         """So many updates, under a learning rate that falls to zero."""
         clock = count()
 
         def batch_loss() -> Tensor:
-            run, logits, _ = self.unroll(policy, self.batches.draw())
-            self.penalty.adapt(run, tolerated, slack=max(0, 1 - next(clock) / (_TIGHTENING * updates)))
+            done = next(clock) / updates
+            radius = FIRST_RADIUS * (_LAST_RADIUS / FIRST_RADIUS) ** done**3 if is_first else math.inf
+            run, logits, _ = self.unroll(policy, self.batches.draw(), radius=radius)
+            self.penalty.adapt(run, tolerated, slack=max(0, 1 - done / _TIGHTENING))
             if self.stationary:
                 self.batches.go_on_from(run, policy)
             return loss(policy, run, logits, self.penalty)

@@ -16,6 +16,9 @@ from ..problem import Problem, Scenarios, Trajectory
 # Cutting at the median would also silence the runs that press on a constraint, and at 0.95 too much gets through.
 MOST_RUNS = 0.8
 CLIP = 3.0
+_STEEPEST = (
+    1e3  # typical costs for each spread. If most runs are unstable, this limit keeps the numbers finite.
+)
 _ESCAPED = 1e6  # A state this many spreads from the usual ones has diverged.
 
 
@@ -30,41 +33,50 @@ class Unrolled(NamedTuple):
 class Unroller:
     def __init__(self, problem: Problem, typical: Trajectory, batch: int) -> None:
         self._problem, self._step = problem, quickest_step(problem, typical, batch)
+        self._steepest = _STEEPEST * _scales.typical_cost(problem, typical)
         self._centre, self.spread = (part.to(typical.x) for part in _scales.centre_and_spread(typical.x))
 
-    def __call__(self, policy: Policy, scenarios: Scenarios, clip: bool = True) -> Unrolled:
-        run, logits = self._unroll(policy, scenarios, self._step, clip)
+    def __call__(
+        self, policy: Policy, scenarios: Scenarios, clip: bool = True, radius: float = math.inf
+    ) -> Unrolled:
+        """Once a run is `radius` spreads from the usual states, the rest of it passes back no gradient."""
+        run, logits, states = self._unroll(policy, scenarios, self._step)
         diverged = ~self._is_inside(run.x).all(1)[:, 0]
         if diverged.any():  # This is rare, so the guard is not paid for otherwise.
-            run, logits = self._unroll(policy, scenarios, self._guarded_step, clip)
+            run, logits, states = self._unroll(policy, scenarios, self._guarded_step)
+        if clip and run.x.requires_grad:
+            is_near = self._is_inside(run.x[:, 1:], radius).cumprod(1)
+            for state, near, all_near in zip(states, is_near.unbind(1), is_near.all(0).tolist(), strict=True):
+                if not all_near[0]:
+                    state.register_hook(near.mul)
+                state.register_hook(self.clipped)
         return Unrolled(run, logits, diverged)
 
     def _unroll(
-        self, policy: Policy, scenarios: Scenarios, step: Step, clip: bool
-    ) -> tuple[Trajectory, Tensor]:
-        logits = []
+        self, policy: Policy, scenarios: Scenarios, step: Step
+    ) -> tuple[Trajectory, Tensor, list[Tensor]]:
+        logits, states = [], []
 
         def law(x: Tensor, xi: Tensor, k: int) -> Tensor:
             logits.append(policy.network(policy.features(x, xi, k)))
             return policy.squash(logits[-1])
 
         def plant(x: Tensor, u: Tensor, xi: Tensor) -> Tensor:
-            following = step(x, u, xi)
-            if clip and following.requires_grad:
-                following.register_hook(self.clipped)
-            return following
+            states.append(step(x, u, xi))
+            return states[-1]
 
         xi = self._problem.along(scenarios.xi, self._problem.horizon)
-        return simulate(plant, law, scenarios.x0, xi), torch.stack(logits)
+        return simulate(plant, law, scenarios.x0, xi), torch.stack(logits), states
 
     def clipped(self, costate: Tensor) -> Tensor:
         """Each run's gradient by its state, cut to a multiple of the length that most runs stay below."""
         lengths = torch.linalg.vector_norm(costate * self.spread, dim=1, keepdim=True)
-        limit = CLIP * lengths.kthvalue(math.ceil(MOST_RUNS * len(lengths)), 0).values.item()
+        usual = lengths.kthvalue(math.ceil(MOST_RUNS * len(lengths)), 0).values.item()
+        limit = min(CLIP * usual, self._steepest)
         return costate / (lengths / limit).clamp_(min=1) if limit else costate
 
-    def _is_inside(self, x: Tensor) -> Tensor:
-        return ((x.detach() - self._centre).abs() < _ESCAPED * self.spread).all(-1, keepdim=True)
+    def _is_inside(self, x: Tensor, radius: float = _ESCAPED) -> Tensor:
+        return ((x.detach() - self._centre).abs() < radius * self.spread).all(-1, keepdim=True)
 
     def _guarded_step(self, x: Tensor, u: Tensor, xi: Tensor) -> Tensor:
         """A run that would diverge stays where it is, and passes back no gradient from there on."""

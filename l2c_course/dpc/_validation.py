@@ -8,7 +8,7 @@ import torch
 from .. import _scales, training
 from ..closed_loop import simulate
 from ..policy import Policy
-from ..problem import Problem, Scenarios, random_stream
+from ..problem import Problem, Scenarios, Trajectory, random_stream
 from ._penalty import Penalty
 from ._unrolling import MOST_RUNS, Unroller
 
@@ -16,6 +16,7 @@ _SCENARIOS, _SCENARIOS_FOR_RARE_EVENTS = 256, 2048
 _FEW_FAILURES = 0.007  # In a sample of that size, this leaves room for chance below 1%.
 _TOO_MANY_FAILURES = 0.01
 _PRICE_OF_FAILURE = 50  # Each further percent of failing runs counts as so many percent of the cost.
+_RUNS_AWAY = 100  # typical costs. Even the hardest pushes throughout a run stay below this.
 _RIDGE = 10  # With one route, no run was over 6 times as sensitive as most. In a swing-up some were 13 to 90.
 
 
@@ -41,8 +42,14 @@ class Standing(NamedTuple):
 
 
 class Validation:
-    def __init__(self, problem: Problem, unroll: Unroller, penalty: Penalty, seed: int) -> None:
+    def __init__(
+        self, problem: Problem, typical: Trajectory, unroll: Unroller, penalty: Penalty, seed: int
+    ) -> None:
         self._problem, self._unroll, self._penalty = problem, unroll, penalty
+        self._floor, self._typical_cost = (
+            _scales.cost_floor(problem, typical).item(),
+            _scales.typical_cost(problem, typical),
+        )
         count = _SCENARIOS_FOR_RARE_EVENTS if penalty.sizes else _SCENARIOS
         self._scenarios = problem.sample(count, random_stream(seed, "validation"))
 
@@ -85,6 +92,11 @@ class Validation:
         """Why the policy is not fit for use, or nothing."""
         if standing.diverging:
             return self.divergence(policy, standing)
+        if (ratio := (standing.cost - self._floor) / self._typical_cost) > _RUNS_AWAY:
+            return (
+                f"The runs cost {ratio:.3g} times as much as if the plant stayed where it starts, so it is not held. "
+                "Try another seed, or a lower learning_rate. l2c_course.diagnose(problem, policy) compares with MPC."
+            )
         if standing.failing <= _TOO_MANY_FAILURES:
             return ""
         each = ", ".join(f"{name!r} in {share:.1%}" for name, share in standing.broken.items() if share)

@@ -114,9 +114,9 @@ def notebook(python):
 def lowest(python):
     """The package's tests and lessons, on the oldest version of each library that pyproject.toml allows."""
     course, program = clone(), environment(python) / "python"
-    install = [sys.executable, "-m", "uv", "pip", "install", "--python", program, "--only-binary", ":all:"]
+    install = [sys.executable, "-m", "uv", "pip", "install", "--python", program]
     whole, bare = requirements(course, {"neuromancer", "onnx", "cluster", "teaching", "lab"})
-    run(*install, "--resolution", "lowest-direct", *whole)
+    run(*install, "--only-binary", ":all:", "--resolution", "lowest-direct", *whole)
     run(*install, "--no-deps", *bare, course)
     run(*install, "hypothesis", "mypy", "nbval", "playwright", "psutil", "pytest-xdist")
     options = ["--nbval-lax", "--nbval-current-env", "--numprocesses", "auto", "--dist", "loadscope"]
