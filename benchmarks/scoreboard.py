@@ -6,7 +6,6 @@ Every method meets the same test scenarios. A seed changes a learned method's da
 """
 
 import argparse
-import copy
 import dataclasses
 import statistics
 import sys
@@ -16,6 +15,7 @@ from time import perf_counter
 import torch
 
 from l2c_course import dpc, evaluate, imitation, lqr, mpc, rollout, systems, training, uniform
+from l2c_course._scales import share_input_range
 from l2c_course.differentiable_mpc import solve
 from l2c_course.problem import random_stream
 from l2c_course.systems.nonlinear_plants import REACTOR_INPUT, REACTOR_STATE
@@ -65,8 +65,8 @@ class Replanning:
         self.problem, self.last, self.converged = problem, None, []
 
     def __call__(self, x, xi, k):
-        rest = copy.copy(self.problem)
-        rest.horizon -= k
+        rest = self.problem.replace(horizon=self.problem.horizon - k)
+        share_input_range(self.problem, rest)
         plans = solve(rest, x, xi, guess=self.last[:, 1:] if k else None)
         self.last = plans.u
         self.converged += plans.converged.tolist()

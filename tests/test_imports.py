@@ -11,7 +11,9 @@ from lesson_files import ROOT
 
 import l2c_course
 
-METHODS = "dpc mpc lqr differentiable_mpc imitation handover guarantees safety logs operators swarm rom"
+METHODS = (
+    "dpc mpc lqr differentiable_mpc imitation handover guarantees diagnosis safety logs operators swarm rom"
+)
 LAYERS = ["", "systems", METHODS, "saving plotting exercises"]  # The core is all that is not listed.
 
 

@@ -27,6 +27,14 @@ from l2c_course import (
 )
 
 
+@pytest.fixture(autouse=True)
+def heed_stops():
+    """A shell starts a background job with Ctrl-C ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 @contextmanager
 def stopped_after(seconds):
     timer = threading.Timer(seconds, signal.raise_signal, [signal.SIGINT])

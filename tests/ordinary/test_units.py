@@ -133,7 +133,8 @@ def test_dpc_does_as_well_in_any_units(seed, plant):
     problem = plant()
     units = Units.random(problem, seed)
     other, (x0, _) = units.of(problem), problem.sample(40)
-    report = evaluate(other, dpc.train(other, progress=False), (units.x(x0.double()), None))
+    policy = dpc.train(other, updates=500 if other.constraints else None, batch=128, progress=False)
+    report = evaluate(other, policy, (units.x(x0.double()), None))
     expert = mpc.MPC(problem)
     assert units.old_cost(report.cost, STEPS) < 1.02 * np.mean([expert.plan(x).cost for x in x0])
     assert report.violation_share <= 0.05
