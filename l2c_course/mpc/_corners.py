@@ -70,7 +70,7 @@ def lifted(inputs: SX, outputs: SX, typical: NDArray[np.float64]) -> tuple[SX, L
     arguments = casadi.Function(
         "arguments", [inputs], [casadi.vertcat(*(_argument(each.op(), _operands(each)) for each in corners))]
     )
-    typical_sizes = abs(np.ma.masked_invalid(arguments(typical.T).full())).mean(1).filled(np.inf)
+    typical_sizes = np.ma.filled(np.ma.masked_invalid(abs(arguments(typical.T).full())).mean(1), np.inf)
     sizes = {
         node.element_hash(): float(size) or 1.0 for node, size in zip(corners, typical_sizes, strict=True)
     }
