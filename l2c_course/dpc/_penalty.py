@@ -18,10 +18,8 @@ KNEE = 0.9  # the share of the runs whose violations pay the full price
 # Runs this near to a limit feel it too, so that the gradient does not hang on a few violations. It shrinks in a round.
 FIRST_SOFTNESS, LAST_SOFTNESS = 0.01, 0.0005
 EQUAL_ENOUGH, EQUALITY_AIM = 0.01, 0.002  # No network meets an equality exactly.
-_HURRY, _LIGHT = (
-    1.1,
-    0.1,
-)  # A weight below this share of a typical cost rises faster while nearly all runs ignore it.
+# A weight that is light, as a share of a typical cost, rises faster while nearly all runs, or far too many, ignore it.
+_HURRY, _LIGHT, _FAR_TOO_MANY = 1.1, 0.1, 3
 _HEAVIEST = 1e3  # typical costs. A weight that has grown to this is asking for the impossible.
 _MEMORY = 5  # updates. One batch is too small to measure a share of the runs.
 
@@ -73,8 +71,10 @@ class Penalty:
         for constraint, weight in self.weights.items():
             latest = (self.values(constraint, run, EQUALITY_AIM) > 0).any(1).to(weight).mean(0)
             share = self._shares[constraint].lerp_(latest, 1 / _MEMORY)
-            rise = torch.where((share > 0.9) & (weight < _LIGHT * self._typical_cost), _HURRY, RISE)
-            change = torch.where(share > self.aim + tolerated * slack**2, rise, FALL)
+            allowed = self.aim + tolerated * slack**2
+            is_ignored = share > min(0.9, _FAR_TOO_MANY * allowed)
+            rise = torch.where(is_ignored & (weight < _LIGHT * self._typical_cost), _HURRY, RISE)
+            change = torch.where(share > allowed, rise, FALL)
             self.weights[constraint] = (weight * change).clamp(max=_HEAVIEST * self._typical_cost)
 
     def broken(self, run: Trajectory) -> dict[str, Tensor]:

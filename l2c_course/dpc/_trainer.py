@@ -29,8 +29,8 @@ _STILL_FALLING = 0.03  # If the last round that the work allows gains this much,
 _DEEP = {"width": 64, "depth": 3}
 # Shares of the learning rate. After the first round, smaller steps keep the routes that were found.
 DEEP_PACE, CONSTRAINED_PACE, FINE_PACE = 0.4, 0.2, 0.1
-# The share of runs that may break a constraint when a round begins: all at first, and later what noise explains.
-_TOLERATED_AT_FIRST, TOLERATED_LATER = 1.0, 0.02
+# The share of runs that may break a constraint when a round begins: at first those that do, and later what noise explains.
+TOLERATED_LATER = 0.02
 _TIGHTENING = 0.8  # the share of a round in which the constraints tighten
 # A run that has tumbled far away says nothing about how to hold it. So a new policy learns only from states
 # within a radius, in spreads, which grows through its first round.
@@ -147,7 +147,7 @@ class Trainer:
     def later_round(self, policy: Policy, updates: int, earlier: Standing) -> Standing:
         pace, tolerated = FINE_PACE, TOLERATED_LATER
         if self.penalty.sizes and not self.penalty.weights:
-            pace, tolerated = CONSTRAINED_PACE, _TOLERATED_AT_FIRST
+            pace, tolerated = CONSTRAINED_PACE, earlier.failing
             run = self.unroll(policy, self.batches.draw()).run
             trained = [each for each in policy.parameters() if each.requires_grad]
             self.penalty.start(run, self.problem.cost(run).mean(), trained)
