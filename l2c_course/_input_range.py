@@ -22,6 +22,7 @@ _MOST_STEPS = 64  # A longer run shows nothing more about the size of an input.
 _MOST_PASSES = 20  # Each pass at least halves the distance to the best constant input.
 _LADDER = 2.0 ** np.arange(-36, 41)  # From 1e-11 to 1e12, so that no choice of units is missed.
 REACHES = 8  # Good control also pushes and brakes hard, which takes several times the reach.
+_NEAR_BOUND = 12  # reaches. A bound that lies just beyond the range makes a better end for it.
 
 
 class _Outcome(NamedTuple):
@@ -43,7 +44,8 @@ class _Found(NamedTuple):
 def _search(problem: Problem) -> _Found:
     if "_inputs" not in vars(problem):
         rest, reach = _rest_and_reach(problem, problem.sample(_SCENARIOS, random_stream(0, "scaling")))
-        low, high = np.clip([rest - REACHES * reach, rest + REACHES * reach], *problem.input_bounds.T)
+        ends, bounds = np.array([rest - REACHES * reach, rest + REACHES * reach]), problem.input_bounds.T
+        low, high = np.where(abs(bounds - rest) <= _NEAR_BOUND * reach, bounds, ends)
         size = np.maximum(1, abs(rest))  # for an input that has no bound, and does nothing
         low, high = np.where(low > -np.inf, low, rest - size), np.where(high < np.inf, high, rest + size)
         vars(problem)["_inputs"] = _Found(rest, low, high)
