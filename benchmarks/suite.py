@@ -1,9 +1,9 @@
 """DPC and MPC, with no setting changed, on the textbook plants.
 
-    python -m benchmarks.suite [--plants NAME ...] [--seeds 3] [--workers 2] [--change CLIP=1e9 ...]
+    python -m benchmarks.suite [--plants NAME ...] [--seeds 3] [--workers 2] [--change FIRST_CLIP=1e9 ...]
 
 Costs are on the 30 scenarios of textbook/best_known.json, and violations on 5,000 others. For an ablation, --change
-sets a constant of the trainer, such as CLIP=1e9, OTHER_STARTS=0, FIRST_PULL=5, RISE=1 or ENOUGH_GAIN=1e9.
+sets a constant of the trainer, such as FIRST_CLIP=1e9, OTHER_STARTS=0, FIRST_PULL=5, RISE=1 or ENOUGH_GAIN=1e9.
 """
 
 import argparse

@@ -13,7 +13,7 @@ from ..problem import Problem
 from ..threads import one_thread
 from . import _box_lqr
 from ._box_lqr import Model
-from ._newton import conditions, evaluate, expand, joined, newton
+from ._newton import conditions, evaluate, expand, first_plan, joined, newton
 
 
 class Plans(NamedTuple):
@@ -48,7 +48,7 @@ class Implicit(torch.autograd.Function):
 @one_thread()
 @stopping.honoured()
 def solve(problem: Problem, x0: Any, xi: Any = None, *, guess: Any = None, iterations: int = 100) -> Plans:
-    """Locally optimal plans by Newton's method, from the inputs `guess` (batch, N, nu) or from mid-range.
+    """Locally optimal plans by Newton's method, from the inputs `guess` (batch, N, nu) if they are given.
 
     Gradients reach x0, xi and any tensor that the problem's functions use. What differs between rows must
     come through xi. Use a float64 problem for accurate gradients, and check `.converged`.
@@ -65,17 +65,20 @@ def solve(problem: Problem, x0: Any, xi: Any = None, *, guess: Any = None, itera
     )
     xi = problem.along(xi, N).transpose(0, 1)
     (low, high), usual = problem.bounds(), x0.new_tensor(np.array(_scales.input_range(problem)))
-    guess = usual.mean(0).expand(batch, N, nu) if guess is None else problem.tensor("guess", guess, nu)
-    if guess.shape != (batch, N, nu):
-        raise ValueError(f"Expected guess of shape {(batch, N, nu)}, found {tuple(guess.shape)}.")
+    width, middle = usual[1] - usual[0], usual.mean(0).expand(batch, nu)
     with torch.no_grad():
-        start = simulate(problem.step, lambda x, xi, k: guess[:, k].clamp(low, high), x0, xi.transpose(0, 1))
-        z, costate, side, converged = newton(
-            problem, joined(start), xi.detach(), usual[1] - usual[0], iterations
-        )
+        if guess is None:
+            start = first_plan(problem, x0, middle, xi, width)
+        else:
+            guess = problem.tensor("guess", guess, nu)
+            if guess.shape != (batch, N, nu):
+                raise ValueError(f"Expected guess of shape {(batch, N, nu)}, found {tuple(guess.shape)}.")
+            inputs = guess.clamp(low, high)
+            start = joined(simulate(problem.step, lambda x, xi, k: inputs[:, k], x0, xi.transpose(0, 1)))
+        z, costate, side, converged = newton(problem, start, xi.detach(), width, iterations)
     if torch.is_grad_enabled() and any(part.requires_grad for part in (x0, *evaluate(problem, z, xi))):
         # A plan that diverged would spoil the gradient of shared weights, even when multiplied by zero.
-        held = torch.cat([x0.detach(), guess[:, 0].detach()], -1)
+        held = torch.cat([x0.detach(), middle], -1)
         safe, costate = z.where(converged[:, None], held), costate.where(converged[:, None], 0)
         _, stationarity, next_x = conditions(problem, safe, costate, xi)
         model = expand(problem, safe, costate, xi.detach())

@@ -11,6 +11,8 @@ from . import _box_lqr
 from ._box_lqr import Model
 
 _STEP_LENGTHS = (1.0, 0.5, 0.2, 0.05, 0.01, 0.0)
+_SHORT = 40  # steps
+_ROUGH = 20  # iterations, for a plan that only serves as a start
 
 
 def joined(run: Trajectory) -> Tensor:
@@ -44,6 +46,21 @@ def expand(problem: Problem, z: Tensor, costate: Tensor, xi: Tensor) -> Model:
     F, C = (torch.stack([_gradient(p.sum(), z) for p in whole.unbind(-1)], -2) for whole in (next_x, slope))
     c = slope.detach() - (F.mT @ costate.roll(-1, 0)[..., None])[..., 0]
     return Model.of(F[:-1], torch.zeros_like(next_x), C, c, torch.zeros_like(costate[0]))
+
+
+def first_plan(problem: Problem, x0: Tensor, u: Tensor, xi: Tensor, width: Tensor) -> Tensor:
+    """A start for Newton's method: the run under the input u. On a long horizon, a shorter one's optimum, held.
+
+    A long run under a constant input can swing many times, and Newton's method would mend one swing after another.
+    """
+    steps = len(xi) - 1
+    if steps <= _SHORT:
+        return joined(simulate(problem.step, lambda *_: u, x0, xi.transpose(0, 1)))
+    early = xi[: steps // 2 + 1]
+    z = newton(problem, first_plan(problem, x0, u, early, width), early, width, _ROUGH)[0]
+    held = torch.cat([z[:-1], z[-2].expand(len(xi) - len(z) + 1, -1, -1)])
+    # A held state is no run of the plant. One iteration simulates the feedback that stays near it.
+    return newton(problem, held, xi, width, 1)[0]
 
 
 def newton(

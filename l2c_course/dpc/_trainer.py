@@ -29,12 +29,14 @@ _STILL_FALLING = 0.03  # If the last round that the work allows gains this much,
 _DEEP = {"width": 64, "depth": 3}
 # Shares of the learning rate. After the first round, smaller steps keep the routes that were found.
 DEEP_PACE, CONSTRAINED_PACE, FINE_PACE = 0.4, 0.2, 0.1
-# The share of runs that may break a constraint when a round begins: at first those that do, and later what noise explains.
+# The share of runs that may break a constraint as a round begins: at first those that do, then what noise explains.
 TOLERATED_LATER = 0.02
 _TIGHTENING = 0.8  # the share of a round in which the constraints tighten
 # A run that has tumbled far away says nothing about how to hold it. So a new policy learns only from states
 # within a radius, in spreads, which grows through its first round.
 FIRST_RADIUS, _LAST_RADIUS = 4.0, 1e3
+# A cut gradient is biased. It is cut closely while routes are chosen, and loosely once they are settled.
+FIRST_CLIP, LATER_CLIP = 3.0, 30.0
 _SATURATION = 1e-3  # of the cost's size
 
 
@@ -102,6 +104,7 @@ class Trainer:
         work = operations(loss(policy, run, logits, self.penalty)) * (2 + max(1, self.batch / 128)) / 3
         affordable = min(_MOST_UPDATES, max(int(WORK / work), 3 * FIRST_ROUND))
         if has_routes and may_restart:
+            self.validate.watch_rare_events()  # Starts differ mainly in the few runs near a ridge.
             others = [self.another_start() for _ in range(OTHER_STARTS)]
             policy = min([policy, *others], key=lambda each: self.validate(each).score(standing.size))
             standing = self.validate(policy)
@@ -131,7 +134,15 @@ class Trainer:
             layers[-1].bias.data = policy.logits_for(_scales.best_constant_input(self.problem))
             policy.network = layers.to(self.problem.device, self.problem.dtype)
         policy.history = self.history
-        self.round(policy, updates, pace, self.optimiser, lambda: self.validate(policy).cost, is_first=True)
+        self.round(
+            policy,
+            updates,
+            pace,
+            FIRST_CLIP,
+            self.optimiser,
+            lambda: self.validate(policy).cost,
+            is_first=True,
+        )
         return policy
 
     def another_start(self) -> Policy:
@@ -145,16 +156,16 @@ class Trainer:
         return policy
 
     def later_round(self, policy: Policy, updates: int, earlier: Standing) -> Standing:
-        pace, tolerated = FINE_PACE, TOLERATED_LATER
+        pace, clip, tolerated = FINE_PACE, LATER_CLIP, TOLERATED_LATER
         if self.penalty.sizes and not self.penalty.weights:
-            pace, tolerated = CONSTRAINED_PACE, earlier.failing
-            run = self.unroll(policy, self.batches.draw()).run
+            pace, clip, tolerated = CONSTRAINED_PACE, FIRST_CLIP, earlier.failing
+            run = self.unroll(policy, self.batches.draw(), clip).run
             trained = [each for each in policy.parameters() if each.requires_grad]
             self.penalty.start(run, self.problem.cost(run).mean(), trained)
         optimiser = _long_memory if self.optimiser is training.soap else self.optimiser
         # Where most runs fail, the cost has no size yet against which to weigh them. The last weights are kept.
         score = (lambda: self.validate(policy).score(earlier.size)) if earlier.failing < 0.5 else None
-        self.round(policy, updates, pace, optimiser, score, tolerated)
+        self.round(policy, updates, pace, clip, optimiser, score, tolerated)
         return self.validate(policy)
 
     def round(
@@ -162,6 +173,7 @@ class Trainer:
         policy: Policy,
         updates: int,
         pace: float,
+        clip: float,
         optimiser: Callable[..., torch.optim.Optimizer],
         score: Callable[[], float] | None,
         tolerated: float = 0.0,
@@ -173,7 +185,7 @@ class Trainer:
         def batch_loss() -> Tensor:
             done = next(clock) / updates
             radius = FIRST_RADIUS * (_LAST_RADIUS / FIRST_RADIUS) ** done**3 if is_first else math.inf
-            run, logits, _ = self.unroll(policy, self.batches.draw(), radius=radius)
+            run, logits, _ = self.unroll(policy, self.batches.draw(), clip, radius)
             self.penalty.adapt(run, tolerated, slack=max(0, 1 - done / _TIGHTENING))
             if self.stationary:
                 self.batches.go_on_from(run, policy)

@@ -1,6 +1,7 @@
 """The closed loop that DPC differentiates, made safe for unstable plants."""
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -15,10 +16,8 @@ from ..problem import Problem, Scenarios, Trajectory
 # An unstable run's gradient grows with every step back, and would drown all others. So at each step it is cut.
 # Cutting at the median would also silence the runs that press on a constraint, and at 0.95 too much gets through.
 MOST_RUNS = 0.8
-CLIP = 3.0
-_STEEPEST = (
-    1e3  # typical costs for each spread. If most runs are unstable, this limit keeps the numbers finite.
-)
+# If most runs are unstable, this limit keeps the numbers finite. It is in typical costs for each spread.
+_STEEPEST = 1e3
 _ESCAPED = 1e6  # A state this many spreads from the usual ones has diverged.
 
 
@@ -37,9 +36,12 @@ class Unroller:
         self._centre, self.spread = (part.to(typical.x) for part in _scales.centre_and_spread(typical.x))
 
     def __call__(
-        self, policy: Policy, scenarios: Scenarios, clip: bool = True, radius: float = math.inf
+        self, policy: Policy, scenarios: Scenarios, clip: float | None = None, radius: float = math.inf
     ) -> Unrolled:
-        """Once a run is `radius` spreads from the usual states, the rest of it passes back no gradient."""
+        """With `clip`, each run's gradient is cut at each step to that multiple of what most runs have.
+
+        The rest of a run that has once been `radius` spreads from the usual states then passes back none.
+        """
         run, logits, states = self._unroll(policy, scenarios, self._step)
         diverged = ~self._is_inside(run.x).all(1)[:, 0]
         if diverged.any():  # This is rare, so the guard is not paid for otherwise.
@@ -49,7 +51,7 @@ class Unroller:
             for state, near, all_near in zip(states, is_near.unbind(1), is_near.all(0).tolist(), strict=True):
                 if not all_near[0]:
                     state.register_hook(near.mul)
-                state.register_hook(self.clipped)
+                state.register_hook(partial(self._clipped, clip))
         return Unrolled(run, logits, diverged)
 
     def _unroll(
@@ -68,11 +70,10 @@ class Unroller:
         xi = self._problem.along(scenarios.xi, self._problem.horizon)
         return simulate(plant, law, scenarios.x0, xi), torch.stack(logits), states
 
-    def clipped(self, costate: Tensor) -> Tensor:
-        """Each run's gradient by its state, cut to a multiple of the length that most runs stay below."""
+    def _clipped(self, clip: float, costate: Tensor) -> Tensor:
         lengths = torch.linalg.vector_norm(costate * self.spread, dim=1, keepdim=True)
         usual = lengths.kthvalue(math.ceil(MOST_RUNS * len(lengths)), 0).values.item()
-        limit = min(CLIP * usual, self._steepest)
+        limit = min(clip * usual, self._steepest)
         return costate / (lengths / limit).clamp_(min=1) if limit else costate
 
     def _is_inside(self, x: Tensor, radius: float = _ESCAPED) -> Tensor:

@@ -50,8 +50,11 @@ class Validation:
             _scales.cost_floor(problem, typical).item(),
             _scales.typical_cost(problem, typical),
         )
-        count = _SCENARIOS_FOR_RARE_EVENTS if penalty.sizes else _SCENARIOS
-        self._scenarios = problem.sample(count, random_stream(seed, "validation"))
+        self._all = problem.sample(_SCENARIOS_FOR_RARE_EVENTS, random_stream(seed, "validation"))
+        self._scenarios = self._all if penalty.sizes else self._all.select(slice(_SCENARIOS))
+
+    def watch_rare_events(self) -> None:
+        self._scenarios = self._all
 
     @torch.no_grad()
     def __call__(self, policy: Policy) -> Standing:
@@ -70,7 +73,7 @@ class Validation:
         """Whether a few runs are far more sensitive than the rest, as they are on a ridge between two routes."""
         x0, xi = self._scenarios.select(slice(_SCENARIOS))
         x0 = x0.clone().requires_grad_()
-        run = self._unroll(policy, Scenarios(x0, xi), clip=False).run
+        run = self._unroll(policy, Scenarios(x0, xi)).run
         (slopes,) = torch.autograd.grad(self._problem.cost(run).sum(), x0)
         lengths = (slopes * self._unroll.spread).norm(dim=1).nan_to_num(math.inf)
         return bool(lengths.max() > _RIDGE * lengths.quantile(MOST_RUNS, interpolation="lower"))

@@ -1,24 +1,29 @@
 """The controller: first guesses, warm starts, and what a failed solve means."""
 
+from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from .. import _checks, _judging, stopping
+from .. import _checks, _judging, _scales, stopping
 from ..closed_loop import Controller, NoInput
 from ..problem import ControlProblem, Problem
+from . import _single_shooting
 from ._guesses import Guesses
-from ._solver import INFEASIBLE, Plan, Solver, Task
-from ._transcription import Programme, Vector
+from ._plans import Plan, Task, Vector, as_run
+from ._single_shooting import SingleShooting
+from ._solver import INFEASIBLE, Solver
+from ._transcription import Programme
 
 # Lifting adds variables for each corner. With more than this in a step, as in a PDE, it is tried only second.
 _FEW_CORNERS = 32
 # IPOPT may cross an inequality by 1e-8 of its spread, and by its tolerance. That can be all of a small obstacle.
 _CLEARANCE = 2e-7
 _SAME_COST = 1e-5  # Plans whose costs differ by less than this share of a typical cost are one optimum.
-_MORE_STARTS = 3  # Where there are several optima, so many times as many guesses are tried.
+_MOST_OPTIMA = 3  # Beyond so many different optima, the number of guesses grows no further.
 
 
 class SolverError(NoInput):
@@ -32,7 +37,7 @@ class MPC(Controller):
         problem: the statement that DPC trains on.
         receding: look the whole horizon ahead at every call, and ignore k, for open-ended running.
         starts: how many guesses a solve from scratch tries. IPOPT finds local optima; the best one is kept.
-            If they end in different optima, it tries three times as many.
+            If they end in two optima, it tries four times as many, and if in more, nine times.
             With more than one, it also tries the other side of the constraints that this plan touches.
         options: IPOPT options that replace the defaults.
     """
@@ -53,19 +58,16 @@ class MPC(Controller):
                 f"MPC needs a Problem written with l2c_course.maths; {type(problem).__name__} is not one."
             )
         self.problem, self.stationary, self.starts = problem, receding, _checks.whole_number("starts", starts)
-        try:
-            self._programme = Programme(problem)
-        except (TypeError, AttributeError, RuntimeError) as error:
-            raise TypeError(
-                f"MPC cannot follow this problem's functions ({error}). They must be written with "
-                "l2c_course.maths: a torch-only model can be trained on, but not handed to CasADi."
-            ) from error
-        self._options, self._solvers = options or {}, dict[bool, Solver]()
-        corners = self._programme.corners
-        self._liftings = [False] if not corners else [corners <= _FEW_CORNERS, corners > _FEW_CORNERS]
-        self._exact = self._solver(self._liftings[0]).problem
+        typical = _scales.typical_run(problem)
+        self._exact, self._options = problem.to("cpu", torch.float64), options or {}
+        self._ipopt: dict[bool, Solver] = {}
+        is_dense = not options and _single_shooting.suits(problem)
+        self._shooting = SingleShooting(self._exact) if is_dense else None
+        next(self._solvers())  # What cannot be solved is refused now.
+        self._spread = _scales.centre_and_spread(typical.x)[1].numpy()
         self._hard = [each.name for each in problem.constraints if each.price is None]
-        self._guesses, self._same_cost = Guesses(self._exact), _SAME_COST * self._programme.cost_scale
+        self._guesses = Guesses(self._exact)
+        self._same_cost = _SAME_COST * _scales.typical_cost(problem, typical)
         self._last_plans: list[Plan] = []
 
     @stopping.honoured()
@@ -123,21 +125,32 @@ class MPC(Controller):
         paths = _numbers(torch.cat([xi[:, None].expand(-1, k, -1), expected], 1))
         return [Task(state, path, k) for state, path in zip(_numbers(x), paths, strict=True)]
 
-    def _solver(self, lift: bool) -> Solver:
-        if lift not in self._solvers:
-            programme = Programme(self.problem, lift=True) if lift else self._programme
-            self._solvers[lift] = Solver(self.problem, programme, self._options)
-        return self._solvers[lift]
+    @cached_property
+    def _programme(self) -> Programme:
+        try:
+            return Programme(self.problem)
+        except (TypeError, AttributeError, RuntimeError) as error:
+            raise TypeError(
+                f"MPC cannot follow this problem's functions ({error}). They must be written with "
+                "l2c_course.maths: a torch-only model can be trained on, but not handed to CasADi."
+            ) from error
+
+    def _solvers(self) -> Iterator[Solver | SingleShooting]:
+        """In the order in which they are tried. Each is built when it is first needed."""
+        if self._shooting:
+            yield self._shooting
+        corners = self._programme.corners
+        for lift in [corners <= _FEW_CORNERS, corners > _FEW_CORNERS] if corners else [False]:
+            if lift not in self._ipopt:
+                programme = Programme(self.problem, lift=True) if lift else self._programme
+                self._ipopt[lift] = Solver(self._exact, programme, self._options)
+            yield self._ipopt[lift]
 
     def _plan(self, task: Task, previous: Plan | None) -> Plan:
-        if previous and (start := self._warm_start(previous, task)):
-            plan = previous.solver.warm(
-                start, task._replace(clearance=previous.task.clearance), previous.price
-            )
-            if plan.converged:
-                return plan
+        if previous and (plan := self._from_previous(previous, task)) and plan.converged:
+            return plan
         plan = self._from_scratch(task, self.starts)
-        if plan.converged and self.starts > 1:
+        if plan.converged and self.starts > 1 and self._hard:
             plan = _or_other_side(plan)
         if plan.converged and self._crosses(plan):
             clear = self._from_scratch(task._replace(clearance=_CLEARANCE), self.starts)
@@ -147,11 +160,12 @@ class MPC(Controller):
     def _from_scratch(self, task: Task, starts: int) -> Plan:
         """The best plan from so many guesses. If they end in different optima, or none converges, it tries more."""
         plans: list[Plan] = []
-        for lift in self._liftings:
-            for tried, guess in enumerate(self._guesses(task, _MORE_STARTS * starts), 1):
-                plans.append(self._solver(lift).cold(self._programme.pack(*guess), task))
-                costs = [plan.cost for plan in plans if plan.converged]
-                if tried >= starts and costs and (starts == 1 or np.ptp(costs) <= self._same_cost):
+        for solver in self._solvers():
+            for tried, guess in enumerate(self._guesses(task, starts * _MOST_OPTIMA**2), 1):
+                plans.append(solver.solve(*guess, task))
+                costs = sorted(plan.cost for plan in plans if plan.converged)
+                optima = 1 + (np.diff(costs) > self._same_cost).sum()
+                if costs and tried >= starts * optima**2:
                     break
                 if tried >= starts + 2 and not costs:
                     break
@@ -161,26 +175,18 @@ class MPC(Controller):
 
     def _crosses(self, plan: Plan) -> bool:
         walls = [each.name for each in self.problem.constraints if not (each.price or each.equality)]
-        broken = _judging.broken(self._exact, plan.solver.run_of(plan), {}) if walls else {}
+        broken = _judging.broken(self._exact, as_run(plan.x, plan.u, plan.task), {}) if walls else {}
         return any(broken[name].item() for name in walls)
 
-    def _warm_start(self, previous: Plan, task: Task) -> dict[str, Vector] | None:
-        """A start from a plan that led to about here. One from any other could end in a poor local optimum."""
+    def _from_previous(self, previous: Plan, task: Task) -> Plan | None:
+        """Go on from a plan that led to about here. A start from any other could end in a poor local optimum."""
         earlier = previous.task
         if earlier.k == task.k and np.array_equal(earlier.x, task.x) and np.array_equal(earlier.xi, task.xi):
-            return previous.warm_start
+            return previous.solver.go_on(previous, task, shift=False)
         in_turn = self.stationary or earlier.k == task.k - 1
-        if in_turn and np.all(np.abs(task.x - previous.x[1]) < 0.25 * self._programme.x_scale):
-            return self._shifted(previous)
+        if in_turn and np.all(np.abs(task.x - previous.x[1]) < 0.25 * self._spread):
+            return previous.solver.go_on(previous, task, shift=self.stationary)
         return None
-
-    def _shifted(self, plan: Plan) -> dict[str, Vector]:
-        if not self.stationary:
-            return plan.warm_start
-        variables, rows = plan.solver.programme.w_successor, plan.solver.programme.g_successor
-        return {
-            name: values[rows if name == "lam_g0" else variables] for name, values in plan.warm_start.items()
-        }
 
 
 def _or_other_side(plan: Plan) -> Plan:

@@ -10,8 +10,7 @@ from .. import _scales
 from .._symbolic import quickest_step
 from ..closed_loop import simulate
 from ..problem import Problem, Trajectory
-from ._solver import Task
-from ._transcription import Vector
+from ._plans import Task, Vector
 
 _CANDIDATES = 64
 _ROUNDS = 10  # With four, a pendulum's swing-up took twice as many guesses.

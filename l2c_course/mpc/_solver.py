@@ -1,16 +1,15 @@
 """One local solve of a problem's programme by IPOPT."""
 
-from dataclasses import dataclass, field
 from threading import Lock
-from typing import Any, NamedTuple
+from typing import Any
 
 import casadi
 import numpy as np
-import torch
 
 from .. import stopping
-from ..problem import Problem, Trajectory
-from ._transcription import Programme, Vector
+from ..problem import Problem
+from ._plans import Plan, Task, Vector, as_run
+from ._transcription import Programme
 
 # CasADi's check of the inputs would print that the last steps have more equalities than inputs.
 _QUIET: dict[str, Any] = dict.fromkeys(
@@ -40,41 +39,22 @@ INFEASIBLE = "Infeasible_Problem_Detected"
 _one_solve_at_a_time = Lock()  # IPOPT's linear solver is not safe to share among threads.
 
 
-class Task(NamedTuple):
-    """Plan from state x at step k, where xi (N + 1, nxi) covers the whole horizon."""
-
-    x: Vector
-    xi: Vector
-    k: int
-    clearance: float = 0.0  # from the hard inequalities, in their spreads; -inf leaves them out
-    cost_weight: float = 1.0
-
-
-@dataclass(frozen=True)
-class Plan:
-    """One solve. States, inputs and cost run from its step to the end, and are NaN unless it `converged`."""
-
-    x: Vector
-    u: Vector
-    cost: float
-    converged: bool
-    status: str
-    iterations: int
-    warm_start: dict[str, Vector] = field(repr=False)
-    task: Task = field(repr=False)
-    solver: "Solver" = field(repr=False)
-    price: float = field(repr=False)
-
-
 class Solver:
     def __init__(self, problem: Problem, programme: Programme, options: dict[str, Any]) -> None:
-        self.problem, self.programme = problem.to("cpu", torch.float64), programme
+        self.problem, self.programme = problem, programme
         options = _LIFTED | options if programme.is_lifted else options
         self._cold, self._warm = stopping.in_background(lambda: _build(programme.nlp, options))
 
-    def warm(self, start: dict[str, Vector], task: Task, price: float) -> Plan:
-        """Go on from a solution of a nearly equal task, with its multipliers."""
-        return self._run(self._warm, start, task, price)
+    def go_on(self, previous: Plan, task: Task, shift: bool) -> Plan:
+        """Solve from the plan for a nearly equal task, with its multipliers. `shift` moves it one step on."""
+        start, variables, rows = previous.warm_start, self.programme.w_successor, self.programme.g_successor
+        if shift:
+            start = {name: values[rows if name == "lam_g0" else variables] for name, values in start.items()}
+        return self._run(self._warm, start, task._replace(clearance=previous.task.clearance), previous.price)
+
+    def solve(self, x: Vector, u: Vector, task: Task) -> Plan:
+        """From a guess of the states (N + 1, nx) and the inputs (N, nu)."""
+        return self.cold(self.programme.pack(x, u), task)
 
     def cold(self, guess: Vector, task: Task) -> Plan:
         """Solve from the states and inputs at the start of `guess`."""
@@ -91,9 +71,6 @@ class Solver:
             if plan.status == GAP_LEFT:
                 guess = plan.warm_start["x0"]
         return plan
-
-    def run_of(self, plan: Plan) -> Trajectory:
-        return _as_run(plan.x, plan.u, plan.task.xi[plan.task.k :])
 
     @stopping.honoured()
     def _run(self, solver: casadi.Function, start: dict[str, Vector], task: Task, price: float) -> Plan:
@@ -114,18 +91,14 @@ class Solver:
             converged, status = False, GAP_LEFT
         x, u = (part[task.k :] for part in self.programme.unpack(warm_start["x0"]))
         if converged:
-            cost = self.problem.cost(_as_run(x, u, task.xi[task.k :])).item()
+            cost = self.problem.cost(as_run(x, u, task)).item()
         else:
             x, u, cost = np.nan * x, np.nan * u, np.nan
-        return Plan(x, u, cost, converged, status, stats["iter_count"], warm_start, task, self, price)
+        return Plan(x, u, cost, converged, status, stats["iter_count"], task, self, warm_start, price)
 
 
 def _parameters(task: Task, price: float) -> Vector:
     return np.append(task.xi, [task.cost_weight, price])
-
-
-def _as_run(*parts: Vector) -> Trajectory:
-    return Trajectory(*(torch.from_numpy(part[None]) for part in parts))
 
 
 def _build(nlp: dict[str, Any], options: dict[str, Any]) -> tuple[casadi.Function, casadi.Function]:

@@ -13,9 +13,7 @@ from .. import _checks, _scales
 from .._symbolic import trace
 from ..problem import Problem, Trajectory
 from ._corners import Lifting, corners_of, lifted
-
-Vector = NDArray[np.float64]
-
+from ._plans import Vector
 
 _TYPICAL_POINTS = 256
 

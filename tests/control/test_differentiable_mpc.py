@@ -111,6 +111,12 @@ def test_single_precision_and_long_horizons():
     assert plans.converged.all() and torch.allclose(plans.u, rollout(long, lqr.LQR(long), x0).u, atol=1e-8)
 
 
+def test_a_long_swing_up_converges_and_ends_upright():
+    plans = solve(systems.pendulum(horizon=160).to(torch.float64), STARTS)
+    assert plans.converged.all()
+    assert (plans.x[:, -40:, 0].cos() > 0.999).all()
+
+
 def test_plans_carry_a_gradient_only_if_something_asks_for_one():
     assert not solve(PENDULUM, STARTS).u.requires_grad
     assert solve(PENDULUM, STARTS.clone().requires_grad_()).u.requires_grad

@@ -124,3 +124,36 @@ def test_the_cheaper_side_of_an_obstacle_is_found():
 def test_an_endless_horizon_is_refused_before_any_work(method):
     with pytest.raises(ValueError, match=r"limit is .* shorter horizon"):
         method(systems.two_tank(10**7))
+
+
+def field(points, **changes):
+    """A linear plant in which every state acts on all others."""
+    rng = np.random.default_rng(0)
+    A, B = np.linalg.qr(rng.normal(size=(points, points)))[0] * 0.9, rng.normal(size=(points, 2))
+    statement = dict(
+        dynamics=lambda x, u, xi: maths.matvec(A, x) + maths.matvec(B, u),
+        stage_cost=lambda x, u, xi: (x**2).sum(-1) + (u**2).sum(-1),
+        terminal_cost=lambda x, xi: (x**2).sum(-1),
+        input_bounds=[(-0.05, 0.1), (-np.inf, np.inf)],
+        distribution=uniform(x0=[(-1, 1)] * points),
+    )
+    return integrator(**statement | changes)
+
+
+@pytest.mark.parametrize("receding", [False, True])
+def test_a_dense_plant_is_solved_over_its_inputs_to_ipopts_optimum(receding):
+    problem = field(34).to(torch.float64)
+    ours, ipopt = (
+        mpc.MPC(problem, receding=receding),
+        mpc.MPC(problem, receding=receding, options={"tol": 1e-9}),
+    )
+    x0 = problem.sample(2).x0
+    assert torch.allclose(rollout(problem, ours, x0).u, rollout(problem, ipopt, x0).u, atol=1e-4)
+    assert not ours._ipopt
+
+
+def test_ipopt_takes_over_at_a_corner_of_a_dense_plants_cost():
+    problem = field(34, stage_cost=lambda x, u, xi: (x**2).sum(-1) + 20 * maths.abs(u).sum(-1))
+    x0 = problem.sample(1).x0[0]
+    reference = mpc.MPC(problem, options={"tol": 1e-9}).plan(x0)
+    assert mpc.MPC(problem).plan(x0).cost == pytest.approx(reference.cost, rel=1e-6)
