@@ -39,9 +39,9 @@ def fno(device, points=64, **settings):
 
 CASES = [
     (tanks, {}),
-    (tanks, {"batch": 16_384}),
+    (tanks, {"batch": 4096}),
     (chaos, {}),
-    (chaos, {"batch": 256}),
+    (chaos, {"batch": 128}),
     (fno, {}),
     (fno, {"points": 2048}),
 ]
@@ -49,7 +49,6 @@ CASES = [
 if __name__ == "__main__":
     if not torch.cuda.is_available():
         sys.exit("This benchmark needs a CUDA GPU.")
-    torch.set_num_threads(2)  # A laptop's share of the processor.
     print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}")
     for train, settings in CASES:
         for device in ("cuda", "cpu"):

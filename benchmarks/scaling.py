@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from time import perf_counter
 
 import psutil
@@ -35,6 +36,37 @@ def plan(horizon):
     return lambda: mpc.MPC(systems.two_tank(horizon), starts=1).plan([0.2, 0.6], [0.5])
 
 
+def plan_for_a_field(points):
+    from l2c_course import mpc, systems
+
+    problem = systems.heat(points=points)
+    x0, xi = problem.sample(1)
+    return lambda: mpc.MPC(problem, starts=1).plan(x0[0], xi[0])
+
+
+def filtered(horizon, push):
+    """With a `push`, the controller drives at the limit, and the filter must step in again and again."""
+    from l2c_course import Constraint, Problem, maths, rollout, safety, uniform
+
+    cart = Problem(
+        dynamics=lambda x, u, xi: maths.stack(x[..., 0] + 0.1 * x[..., 1], x[..., 1] + 0.1 * u[..., 0]),
+        stage_cost=lambda x, u, xi: u[..., 0] ** 2,
+        constraints=[Constraint("wall", lambda x, xi: x[..., 0] - 1)],
+        horizon=horizon,
+        input_bounds=[(-1, 1)],
+        distribution=uniform([(-0.5, 0.5), (-0.2, 0.2)]),
+    )
+    law = safety.SafetyFilter(cart, lambda x, xi, k: push - x[:, :1] - 2 * x[:, 1:])
+    return lambda: rollout(cart, law, [0.9, 0.0])
+
+
+def layer(horizon):
+    from l2c_course import differentiable_mpc, systems
+
+    problem = systems.pendulum(horizon)
+    return lambda: differentiable_mpc.solve(problem, *problem.sample(8))
+
+
 def swarm_run(points=1024, agents=400):
     import torch
 
@@ -50,13 +82,17 @@ CASES = [
     ("dpc.train", train, "batch", 1000),
     ("evaluate", evaluate, "scenarios", 30_000),
     ("MPC, built and solved", plan, "horizon", 30),
+    ("MPC on heat, the same", plan_for_a_field, "points", 64),
+    ("filter, idle", partial(filtered, push=0.0), "horizon", 30),
+    ("filter, at work", partial(filtered, push=2.0), "horizon", 30),
+    ("the MPC layer", layer, "horizon", 20),
     ("swarm rollout", swarm_run, "agents", 400),
     ("swarm rollout", swarm_run, "points", 1024),
 ]
 
 
 def measure(prepare, name, size):
-    prepare(**{name: size if name == "points" else 2})()  # Loads all that is loaded on first use.
+    prepare(**{name: 64 if name == "points" else 2})()  # Loads all that is loaded on first use.
     work, process, finished = prepare(**{name: size}), psutil.Process(), threading.Event()
     levels = [process.memory_info().rss]
 

@@ -24,10 +24,11 @@ ENOUGH_GAIN = 0.005  # of the cost. A round that gains less is the last.
 WORK = 1.7e6  # autograd's operations in all updates: about 80 s. A clock would make the result depend on the machine.
 OTHER_STARTS = 3
 _MOST_UPDATES = 5000
-_STILL_FALLING = 0.03  # If the last round that the work allows gains this much, training is not done.
+_STILL_FALLING = 0.05  # If the last round that the work allows gains this much, training is not done.
 # Constraints and several routes put kinks and jumps into the best law, which a deeper network follows more sharply.
 _DEEP = {"width": 64, "depth": 3}
 # Shares of the learning rate. After the first round, smaller steps keep the routes that were found.
+# Under constraints a long round takes larger ones, since the policy must follow the weights as they settle.
 DEEP_PACE, CONSTRAINED_PACE, FINE_PACE = 0.4, 0.2, 0.1
 # The share of runs that may break a constraint as a round begins: at first those that do, then what noise explains.
 TOLERATED_LATER = 0.02
@@ -157,6 +158,8 @@ class Trainer:
 
     def later_round(self, policy: Policy, updates: int, earlier: Standing) -> Standing:
         pace, clip, tolerated = FINE_PACE, LATER_CLIP, TOLERATED_LATER
+        if self.penalty.sizes and updates > FIRST_ROUND:
+            pace = CONSTRAINED_PACE
         if self.penalty.sizes and not self.penalty.weights:
             pace, clip, tolerated = CONSTRAINED_PACE, FIRST_CLIP, earlier.failing
             run = self.unroll(policy, self.batches.draw(), clip).run

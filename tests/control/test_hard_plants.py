@@ -113,6 +113,13 @@ def test_an_impossible_task_is_told_from_a_poor_policy(tmp_path):
         assert load(tmp_path / "poor.npz", problem=reach(2.0)).history.trouble == policy.history.trouble
 
 
+def test_training_says_when_its_work_ran_out_too_early(monkeypatch):
+    monkeypatch.setattr("l2c_course.dpc._trainer.FIRST_ROUND", 8)
+    monkeypatch.setattr("l2c_course.dpc._trainer.WORK", 1)
+    with pytest.warns(UserWarning, match="still falling after 24 updates"):
+        dpc.train(systems.two_tank(), learning_rate=0.01, progress=False)
+
+
 def test_a_stationary_policy_also_trains_where_a_slow_state_drifts_to():
     seen = []
 
