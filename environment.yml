@@ -4,8 +4,8 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python=3.12
-  - pytorch-cpu=2.13
+  - python=3.14
+  - pytorch-cpu
   - pip
   - pip:
       - --editable .[lab,onnx]

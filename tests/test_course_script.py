@@ -110,7 +110,7 @@ def test_the_environment_keeps_within_the_path_limit_of_windows():
         ("linux", "aarch64", "3.13", None),
         ("darwin", "x86_64", "3.12", "Intel Macs(.|\n)*docker run"),
         ("linux", "armv7l", "3.12", "64-bit Linux"),
-        ("linux", "x86_64", "3.15", "this is 3.15(.|\n)*python3.13 course.py lab"),
+        ("linux", "x86_64", "3.15", "this is 3.15(.|\n)*python3.14 course.py lab"),
         ("linux", "x86_64", "3.9", "this is 3.9"),
     ],
 )

@@ -12,7 +12,7 @@ from .lessons import ROOT, SCRIPTS
 # The tests are left out too: their wrong answers are one slip away from right ones.
 _CONTENTS = [
     *("README.md", "CHANGELOG.md", "pyproject.toml", "constraints.txt", "environment.yml"),
-    *("course.py", "tools/__init__.py", "tools/environment.py", "tools/platforms.py"),
+    *(".python-version", "course.py", "tools/__init__.py", "tools/environment.py", "tools/platforms.py"),
     *(".jupyter/jupyter_server_config.py", ".jupyter/labconfig/*.json"),
     *("l2c_course/**/*.py", "l2c_course/**/*.pyi", "l2c_course/py.typed", "book/*.md", "book/*.png"),
 ]

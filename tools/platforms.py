@@ -6,7 +6,8 @@ import platform
 import sys
 import sysconfig
 
-# `python tests/installs/resolve.py` shows that these have wheels of everything.
+# `python tests/installs/resolve.py` shows that these have wheels of everything. For 3.15, onnxruntime has none.
+# The older ones stay because Colab and class servers lag behind.
 PYTHONS = ("3.11", "3.12", "3.13", "3.14")
 OLDEST_MACOS = 14
 OLDEST_GLIBC = (2, 28)
@@ -14,12 +15,12 @@ OLDEST_GLIBC = (2, 28)
 _ELSEWHERE = """\
 Use Colab or Binder (see book/install.md), or run the course in Linux under Docker:
 
-  docker run -it -p 127.0.0.1:8888:8888 -v "$PWD":/course -w /course python:3.13 \\
+  docker run -it -p 127.0.0.1:8888:8888 -v "$PWD":/course -w /course python:3.14 \\
       python course.py lab --ip 0.0.0.0 --allow-root"""
 
 _OTHER_PYTHON = """\
-Install Python 3.13 from python.org, and run `python3.13 course.py lab` (on Windows, `py -3.13 course.py lab`).
-Or, if you have uv: `uv run --no-project --python 3.13 course.py lab`."""
+Install Python 3.14 from python.org, and run `python3.14 course.py lab` (on Windows, `py -3.14 course.py lab`).
+Or, if you have uv: `uv run --no-project --python 3.14 course.py lab`."""
 
 
 def _numbers(version: str) -> tuple[int, ...]:
