@@ -8,10 +8,12 @@ import pytest
 from lesson_files import widget_cell
 from nbval.plugin import IPyNbCell
 
+from l2c_course import _plum
 from tools.environment import NO_TELEMETRY
 from tools.lessons import START
 
 os.environ.update(NO_TELEMETRY)
+_plum.mend()  # Some tests import NeuroMANCER before the course.
 
 
 @pytest.fixture(autouse=True)

@@ -1,9 +1,9 @@
 """DPC and MPC, with no setting changed, on the textbook plants.
 
-    python -m benchmarks.suite [--plants NAME ...] [--seeds 3] [--workers 2] [--change FIRST_CLIP=1e9 ...]
+    python -m benchmarks.suite [--plants NAME ...] [--seeds 0 1 2] [--workers 2] [--change FIRST_CLIP=1e9 ...]
 
-Costs are on the 30 scenarios of textbook/best_known.json, and violations on 5,000 others. For an ablation, --change
-sets a constant of the trainer, such as FIRST_CLIP=1e9, OTHER_STARTS=0, FIRST_PULL=5, RISE=1 or ENOUGH_GAIN=1e9.
+Costs are on the 30 scenarios of textbook/best_known.json, and violations on 5,000 others. MPC runs with seed 0.
+For an ablation, --change sets a constant of the trainer, such as FIRST_CLIP=1e9, OTHER_STARTS=0 or MOST_ZOOM=1.
 """
 
 import argparse
@@ -14,7 +14,7 @@ import numpy as np
 from joblib import Parallel, delayed
 
 from l2c_course import dpc, evaluate, mpc
-from l2c_course.dpc import _penalty, _trainer, _unrolling
+from l2c_course.dpc import _penalty, _trainer, _unrolling, _zoom
 
 from . import textbook
 from .textbook import best_known
@@ -29,7 +29,7 @@ def gap(name, controller):
 
 def of_dpc(name, seed, changes):
     for constant, value in (change.split("=") for change in changes):
-        (module,) = [each for each in (_penalty, _trainer, _unrolling) if hasattr(each, constant)]
+        (module,) = [each for each in (_penalty, _trainer, _unrolling, _zoom) if hasattr(each, constant)]
         setattr(module, constant, type(getattr(module, constant))(value))
     problem, began = textbook.PLANTS[name](), perf_counter()
     try:
@@ -52,16 +52,14 @@ def of_mpc(name):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--plants", nargs="+", choices=textbook.PLANTS, default=list(textbook.PLANTS))
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--workers", type=int, default=1)
     parser.add_argument("--change", nargs="+", default=[])
     options = parser.parse_args()
-    jobs = [] if options.change else [delayed(of_mpc)(name) for name in options.plants]
-    jobs += [
-        delayed(of_dpc)(name, seed, options.change)
-        for seed in range(options.seeds)
-        for name in options.plants
-    ]
+    jobs = (
+        [] if options.change or 0 not in options.seeds else [delayed(of_mpc)(name) for name in options.plants]
+    )
+    jobs += [delayed(of_dpc)(name, seed, options.change) for seed in options.seeds for name in options.plants]
     for line in Parallel(options.workers, return_as="generator")(jobs):
         print(line, flush=True)
 

@@ -14,11 +14,12 @@ from time import perf_counter
 
 import torch
 
-from l2c_course import dpc, evaluate, mpc, systems
+from l2c_course import _plum, dpc, evaluate, mpc, systems
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 from references import tank_scenarios
 
+_plum.mend()
 PUBLISHED_COST, PUBLISHED_EPOCHS = 0.6729, 193
 
 

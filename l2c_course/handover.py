@@ -8,13 +8,14 @@ import torch
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
-from . import _checks, installing, swarm, training
+from . import _checks, _plum, installing, swarm, training
 from .policy import Policy
 from .problem import Constraint, ControlProblem, Problem, Scenarios, Trajectory, random_stream
 from .swarm_problem import SwarmProblem
 from .threads import one_thread
 
 installing.require("neuromancer", "neuromancer")
+_plum.mend()
 from neuromancer import callbacks, constraint, dataset, loss, system, trainer  # noqa: E402
 from neuromancer import problem as graph  # noqa: E402
 

@@ -14,6 +14,8 @@ from tempfile import TemporaryDirectory
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from . import _plum
+
 
 def require(extra: str, *modules: str) -> None:
     """Raise an error that names the install command, unless the modules can be imported."""
@@ -30,8 +32,13 @@ def require(extra: str, *modules: str) -> None:
 def complete(*extras: str) -> None:
     """Install whatever the package and these extras lack. No library that is present is replaced."""
     whole, bare = ([line for line in lines if not _present(line)] for lines in _needed(*extras))
-    if not whole and not bare:
-        return
+    if whole or bare:
+        _install(whole, bare)
+    if "neuromancer" in extras:
+        _plum.mend()
+
+
+def _install(whole: list[str], bare: list[str]) -> None:
     names = ", ".join(Requirement(line).name for line in whole + bare)
     print(f"Installing {names}. This can take a minute or two.", flush=True)
     with TemporaryDirectory() as folder:

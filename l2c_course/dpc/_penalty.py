@@ -10,7 +10,9 @@ from .. import _scales
 from ..problem import Constraint, Problem, Trajectory
 
 # Constraints are measured in their own spreads, so none of these numbers has units.
-AIM = 0.003  # the share of runs that may break a component when a round ends
+AIM = (
+    0.006  # the share of runs that may fail when a round ends. A component that is at work gets at most half.
+)
 RISE, FALL = 1.03, 0.985  # of a weight, in one update. The policy takes some tens of updates to answer.
 # A first weight pulls as hard as the cost, which near its optimum is gently: runs leave an obstacle on the nearer side.
 FIRST_PULL = 1.0
@@ -21,6 +23,7 @@ EQUAL_ENOUGH, EQUALITY_AIM = 0.01, 0.002  # No network meets an equality exactly
 # A weight that is light, as a share of a typical cost, rises faster while nearly all runs, or far too many, ignore it.
 _HURRY, _LIGHT, _FAR_TOO_MANY = 1.1, 0.1, 3
 _HEAVIEST = 1e3  # typical costs. A weight that has grown to this is asking for the impossible.
+LIGHTEST = 1e-3  # of the heaviest weight. One that has long been idle could not rise in time from lower down.
 _MEMORY = 5  # updates. One batch is too small to measure a share of the runs.
 
 
@@ -68,14 +71,19 @@ class Penalty:
     def adapt(self, run: Trajectory, tolerated: float, slack: float) -> None:
         """`slack` falls from 1 to 0 in a round. The `tolerated` share of violating runs and the softness follow it."""
         self.softness = min(self.softness, LAST_SOFTNESS * (FIRST_SOFTNESS / LAST_SOFTNESS) ** slack)
+        if not self.weights:
+            return
+        weights = torch.cat(list(self.weights.values()))
+        lightest = LIGHTEST * weights.max().item()
+        at_work = max(2, int((weights > 10 * lightest).sum()))
         for constraint, weight in self.weights.items():
             latest = (self.values(constraint, run, EQUALITY_AIM) > 0).any(1).to(weight).mean(0)
             share = self._shares[constraint].lerp_(latest, 1 / _MEMORY)
-            allowed = self.aim + tolerated * slack**2
+            allowed = self.aim / at_work + tolerated * slack**2
             is_ignored = share > min(0.9, _FAR_TOO_MANY * allowed)
             rise = torch.where(is_ignored & (weight < _LIGHT * self._typical_cost), _HURRY, RISE)
             change = torch.where(share > allowed, rise, FALL)
-            self.weights[constraint] = (weight * change).clamp(max=_HEAVIEST * self._typical_cost)
+            self.weights[constraint] = (weight * change).clamp(lightest, _HEAVIEST * self._typical_cost)
 
     def broken(self, run: Trajectory) -> dict[str, Tensor]:
         """For each constraint, the runs that break it."""

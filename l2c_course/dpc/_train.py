@@ -60,6 +60,7 @@ def train(
         trainer = Trainer(
             problem=problem,
             seed=seed,
+            network=network,
             stationary=stationary,
             batch=batch,
             learning_rate=_checks.positive("learning_rate", learning_rate),
@@ -67,7 +68,7 @@ def train(
             strictness=_checks.positive("penalty", penalty),
             progress=progress,
         )
-        policy = trainer.train(network, updates)
+        policy = trainer.train(updates)
     if policy.history.trouble:
         warnings.warn(f"Training did not succeed. {policy.history.trouble}", stacklevel=4)
     return policy.eval()

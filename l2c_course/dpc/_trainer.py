@@ -17,6 +17,7 @@ from ._penalty import Penalty
 from ._scenarios import Batches
 from ._unrolling import Unroller
 from ._validation import Standing, Validation
+from ._zoom import zoom_in
 
 FIRST_ROUND = 160  # updates, which is all that an easy plant needs
 GROWTH = 3  # of a round's length. Each ends with small steps, so a longer one wastes less.
@@ -24,7 +25,7 @@ ENOUGH_GAIN = 0.005  # of the cost. A round that gains less is the last.
 WORK = 1.7e6  # autograd's operations in all updates: about 80 s. A clock would make the result depend on the machine.
 OTHER_STARTS = 3
 _MOST_UPDATES = 5000
-_STILL_FALLING = 0.05  # If the last round that the work allows gains this much, training is not done.
+_STILL_FALLING = 0.1  # If the last round that the work allows gains this much, training is not done.
 # Constraints and several routes put kinks and jumps into the best law, which a deeper network follows more sharply.
 _DEEP = {"width": 64, "depth": 3}
 # Shares of the learning rate. After the first round, smaller steps keep the routes that were found.
@@ -58,6 +59,7 @@ class Trainer:
 
     problem: Problem
     seed: int
+    network: nn.Module | None
     stationary: bool
     batch: int
     learning_rate: float
@@ -73,19 +75,19 @@ class Trainer:
         self.validate = Validation(self.problem, typical, self.unroll, self.penalty, self.seed)
         self.history = training.History()
 
-    def train(self, network: nn.Module | None, updates: int | None) -> Policy:
+    def train(self, updates: int | None) -> Policy:
         """With a number of `updates`, there are so many in all, and no test for when to stop."""
         is_constrained = bool(self.penalty.sizes)
         first = FIRST_ROUND if updates is None else updates
         if updates and is_constrained:
             first = min(FIRST_ROUND, 1 + updates // 4)
-        policy = self.first_round(network, first, is_constrained, self.stationary)
+        policy = self.first_round(first, is_constrained, self.stationary)
         with training.keeping(policy, self.history):
             standing, is_falling = self.validate(policy), False
             if standing.diverging > 0.5:
                 raise FloatingPointError(f"Training failed: {self.validate.divergence(policy, standing)}")
             if updates is None:
-                policy, standing, is_falling = self.go_on(policy, standing, may_restart=network is None)
+                policy, standing, is_falling = self.go_on(policy, standing)
             elif updates > first:
                 standing = self.later_round(policy, updates - first, standing)
         self.history.trouble = self.validate.trouble(policy, standing)
@@ -94,7 +96,7 @@ class Trainer:
             self.history.trouble = f"The cost was still falling after {done} updates. Try updates={3 * done}."
         return policy
 
-    def go_on(self, policy: Policy, standing: Standing, may_restart: bool) -> tuple[Policy, Standing, bool]:
+    def go_on(self, policy: Policy, standing: Standing) -> tuple[Policy, Standing, bool]:
         """The best policy that more work finds, its standing, and whether the work ran out too early."""
         late, last = (list(self.history.validation.values())[index] for index in (-4, -1))
         has_routes = not self.penalty.sizes and self.validate.finds_ridges(policy)
@@ -104,7 +106,7 @@ class Trainer:
         # Beyond the usual 128 scenarios, arithmetic adds to the time that each operation takes to start.
         work = operations(loss(policy, run, logits, self.penalty)) * (2 + max(1, self.batch / 128)) / 3
         affordable = min(_MOST_UPDATES, max(int(WORK / work), 3 * FIRST_ROUND))
-        if has_routes and may_restart:
+        if has_routes and self.network is None:
             self.validate.watch_rare_events()  # Starts differ mainly in the few runs near a ridge.
             others = [self.another_start() for _ in range(OTHER_STARTS)]
             policy = min([policy, *others], key=lambda each: self.validate(each).score(standing.size))
@@ -127,10 +129,10 @@ class Trainer:
         fall = (earlier.cost - standing.cost) * FIRST_ROUND / updates
         return policy, standing, left <= 0 and fall > _STILL_FALLING * standing.size
 
-    def first_round(self, network: nn.Module | None, updates: int, deep: bool, stationary: bool) -> Policy:
+    def first_round(self, updates: int, deep: bool, stationary: bool) -> Policy:
         """A new policy, which starts as the best constant input, trained on the cost alone."""
-        policy, pace = Policy(self.problem, network, stationary), DEEP_PACE if deep else 1.0
-        if network is None:
+        policy, pace = Policy(self.problem, self.network, stationary), DEEP_PACE if deep else 1.0
+        if self.network is None:
             layers = mlp(policy.feature_count, self.problem.nu, **(_DEEP if deep else {}))
             layers[-1].bias.data = policy.logits_for(_scales.best_constant_input(self.problem))
             policy.network = layers.to(self.problem.device, self.problem.dtype)
@@ -148,7 +150,7 @@ class Trainer:
 
     def another_start(self) -> Policy:
         """Trained without the step k, what one part of a run learns serves all others. That finds better routes."""
-        timeless = self.first_round(None, FIRST_ROUND, deep=True, stationary=True)
+        timeless = self.first_round(FIRST_ROUND, deep=True, stationary=True)
         policy = Policy(self.problem, stationary=self.stationary)
         first = timeless.network.get_submodule("0")
         first.weight = nn.Parameter(nn.functional.pad(first.weight.data, (0, policy.clock.shape[1])))  # type: ignore[arg-type]
@@ -157,6 +159,9 @@ class Trainer:
         return policy
 
     def later_round(self, policy: Policy, updates: int, earlier: Standing) -> Standing:
+        if self.network is None:
+            with torch.no_grad():
+                zoom_in(policy, self.unroll(policy, self.batches.draw()).run)
         pace, clip, tolerated = FINE_PACE, LATER_CLIP, TOLERATED_LATER
         if self.penalty.sizes and updates > FIRST_ROUND:
             pace = CONSTRAINED_PACE

@@ -3,9 +3,9 @@
 from typing import Any
 
 import torch
-from neuromancer.constraint import variable
 from torch import Tensor
 
+from ..handover import constraint
 from .checking import Answer, exercise, require, require_shape
 
 
@@ -35,7 +35,7 @@ def _near(found: Tensor, wanted: Tensor) -> bool:
     },
 )
 def _band(answer: Answer) -> None:
-    terms = answer(variable("x"), -0.5, 2.0)
+    terms = answer(constraint.variable("x"), -0.5, 2.0)
     require(isinstance(terms, list | tuple) and len(terms), "Return a list of constraints.")
 
     def total(*levels: float) -> Tensor:
@@ -59,7 +59,7 @@ def _band(answer: Answer) -> None:
 )
 def _move_cost(answer: Answer) -> None:
     for u in _random((4, 6, 2), (3, 9, 3)):
-        term, squares = answer(variable("u"), 0.3, *u.shape[1:]), u.diff(dim=1).square()
+        term, squares = answer(constraint.variable("u"), 0.3, *u.shape[1:]), u.diff(dim=1).square()
         found = _value(term, u=u)
         require(_near(_value(term, u=2 * u), 4 * found), "absolute")
         require(not _near(found, 0.3 * squares.mean()), "mean")

@@ -17,11 +17,13 @@ from l2c_course import (
     load,
     maths,
     mpc,
+    rollout,
     save,
     systems,
     uniform,
 )
 from l2c_course._symbolic import quickest_step
+from l2c_course.dpc._zoom import zoom_in
 from l2c_course.safety import SafetyFilter
 
 
@@ -113,11 +115,22 @@ def test_an_impossible_task_is_told_from_a_poor_policy(tmp_path):
         assert load(tmp_path / "poor.npz", problem=reach(2.0)).history.trouble == policy.history.trouble
 
 
+def test_zooming_in_changes_the_features_and_not_the_law():
+    policy = dpc.Policy(textbook.PLANTS["satellite"]().to(torch.float64))
+    run = rollout(policy.problem, policy, *policy.problem.sample(200))
+    x, xi = run.x.flatten(0, 1), run.xi.flatten(0, 1)
+    before, narrow = policy(x, xi, 3), policy.features(x, xi, 3)[:, :2].std(0)
+    zoom_in(policy, run)
+    torch.testing.assert_close(policy(x, xi, 3), before)
+    assert (narrow < 0.25).all()
+    assert policy.features(x, xi, 3)[:, :2].std(0).tolist() == pytest.approx([0.5, 0.5])
+
+
 def test_training_says_when_its_work_ran_out_too_early(monkeypatch):
-    monkeypatch.setattr("l2c_course.dpc._trainer.FIRST_ROUND", 8)
-    monkeypatch.setattr("l2c_course.dpc._trainer.WORK", 1)
-    with pytest.warns(UserWarning, match="still falling after 24 updates"):
-        dpc.train(systems.two_tank(), learning_rate=0.01, progress=False)
+    for name, value in {"FIRST_ROUND": 5, "FINE_PACE": 1, "WORK": 1}.items():
+        monkeypatch.setattr(f"l2c_course.dpc._trainer.{name}", value)
+    with pytest.warns(UserWarning, match="still falling after 15 updates"):
+        dpc.train(textbook.PLANTS["car"](), learning_rate=0.01, progress=False)
 
 
 def test_a_stationary_policy_also_trains_where_a_slow_state_drifts_to():
