@@ -1,3 +1,4 @@
+from . import claims as claims
 from . import closed_loop as closed_loop
 from . import diagnosis as diagnosis
 from . import differentiable_mpc as differentiable_mpc
@@ -20,6 +21,7 @@ from . import progress as progress
 from . import rom as rom
 from . import safety as safety
 from . import saving as saving
+from . import sketch as sketch
 from . import stopping as stopping
 from . import swarm as swarm
 from . import swarm_problem as swarm_problem

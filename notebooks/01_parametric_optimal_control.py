@@ -27,7 +27,7 @@
 # setting and one fails, you have found the edge of a claim.
 
 # %% tags=["set-up", "remove-cell"]
-# On Colab, or for a lone notebook, this installs the course. Where it is installed, this does nothing.
+# Set-up: this installs the course on Colab, and does nothing where it is installed.
 import importlib.util
 import subprocess
 import sys
@@ -35,9 +35,10 @@ import sys
 REPOSITORY = ""
 if not importlib.util.find_spec("l2c_course"):
     if not REPOSITORY:
-        raise RuntimeError("Put the course's git URL in REPOSITORY, or run `python course.py lab` in a copy.")
+        raise RuntimeError("Put the course's git URL in REPOSITORY, or use course.py.")
     print("Fetching the course.", flush=True)
-    command = [sys.executable, "-m", "pip", "install", "--no-deps", f"git+{REPOSITORY}", "lazy-loader"]
+    command = [sys.executable, "-m", "pip", "install", "--no-deps"]
+    command += [f"git+{REPOSITORY}", "lazy-loader"]
     pip = subprocess.run(command, capture_output=True, text=True)
     if pip.returncode:
         raise RuntimeError(pip.stderr)
@@ -162,16 +163,33 @@ radius = np.abs(np.linalg.eigvals(A - B @ K)).max()
 distances = np.linalg.norm(cost_matrices[::-1] - P, axis=(1, 2))
 
 print(f"K = {K[0].round(4)}; the eigenvalues of A - BK have size {radius:.2f} at most")
-assert np.allclose(gains[0], K, rtol=0, atol=1e-12) and distances[-1] < 1e-12 and radius < 0.54
+assert (
+    np.allclose(gains[0], K, rtol=0, atol=1e-12)
+    and distances[-1] < 1e-12
+    and radius < 0.54
+)
 
 # %%
 fig, (left, right) = plt.subplots(1, 2)
 for column, (name, marker) in enumerate([("position", "o"), ("velocity", "s")]):
-    left.plot(range(1, 11), gains[:-11:-1, 0, column], marker, color=COLOURS["LQR"], label=f"gain on {name}")
+    left.plot(
+        range(1, 11),
+        gains[:-11:-1, 0, column],
+        marker,
+        color=COLOURS["LQR"],
+        label=f"gain on {name}",
+    )
 left.hlines(K[0], 1, 10, color=COLOURS["exact"], ls=":", label="SciPy")
 left.set(xlabel="steps left", ylabel="entries of $K_k$", xticks=range(1, 11))
-right.semilogy(distances[:25], "o", color=COLOURS["LQR"], ms=3, label="Riccati recursion")
-right.semilogy(radius ** (2 * np.arange(25)), ":", color=COLOURS["exact"], label="rate $0.53^2$ a step")
+right.semilogy(
+    distances[:25], "o", color=COLOURS["LQR"], ms=3, label="Riccati recursion"
+)
+right.semilogy(
+    radius ** (2 * np.arange(25)),
+    ":",
+    color=COLOURS["exact"],
+    label="rate $0.53^2$ a step",
+)
 right.set(xlabel="steps left", ylabel="distance of $P_k$ from SciPy's $P$")
 left.legend()
 right.legend()
@@ -219,12 +237,23 @@ expert = mpc.MPC(problem, starts=1)  # a convex problem needs only one first gue
 laws = {"LQR": clipped, "MPC": expert}
 runs = {name: l2c_course.rollout(problem, law, far) for name, law in laws.items()}
 assert runs["LQR"].x[0, 1] @ torch.tensor([1.0, 5.0]) < -17.5
-assert runs["MPC"].x[0, -1].abs().max() < 0.1001 and runs["MPC"].u[0, 0] > 0 > runs["LQR"].u[0, 0]
+assert (
+    runs["MPC"].x[0, -1].abs().max() < 0.1001
+    and runs["MPC"].u[0, 0] > 0 > runs["LQR"].u[0, 0]
+)
 
 fig, (left, right) = plt.subplots(1, 2)
 for name, label in [("LQR", "clipped LQR"), ("MPC", "MPC")]:
-    left.stairs(runs[name].u[0, :, 0], baseline=None, color=COLOURS[name], lw=1.5, label=label)
-    right.plot(runs[name].x[0] @ torch.tensor([1.0, 5.0]), "o-", color=COLOURS[name], ms=3, label=label)
+    left.stairs(
+        runs[name].u[0, :, 0], baseline=None, color=COLOURS[name], lw=1.5, label=label
+    )
+    right.plot(
+        runs[name].x[0] @ torch.tensor([1.0, 5.0]),
+        "o-",
+        color=COLOURS[name],
+        ms=3,
+        label=label,
+    )
 right.axhspan(-40, -17.5, color="0.9", label="beyond return")
 left.set(xlabel="step $k$", ylabel="input $u$")
 right.set(xlabel="step $k$", ylabel="$z = x_1 + 5 x_2$", ylim=(-40, 3))
@@ -241,8 +270,13 @@ plt.show()
 # %%
 scenarios = problem.sample(40, seed=SEED)
 scenarios = scenarios.select(expert.feasible(*scenarios))
-reports = {name: l2c_course.evaluate(problem, law, scenarios) for name, law in laws.items()}
-assert reports["MPC"].violation_share == 0 and abs(reports["LQR"].cost / reports["MPC"].cost - 1) < 0.02
+reports = {
+    name: l2c_course.evaluate(problem, law, scenarios) for name, law in laws.items()
+}
+assert (
+    reports["MPC"].violation_share == 0
+    and abs(reports["LQR"].cost / reports["MPC"].cost - 1) < 0.02
+)
 l2c_course.compare(reports)
 
 # %% [markdown]
@@ -269,7 +303,9 @@ windy = dataclasses.replace(
     forecast=lambda xi: 0.8 * xi,  # what MPC expects one step later
     constraints=(
         problem.constraints[0],
-        l2c_course.Constraint("on top", lambda x, xi: x[..., 0], on="end", equality=True),
+        l2c_course.Constraint(
+            "on top", lambda x, xi: x[..., 0], on="end", equality=True
+        ),
     ),
 )
 
@@ -285,7 +321,9 @@ rivals = {
     "MPC, not told of the gust": lambda x, xi, k: receding(x),
     "MPC, told": mpc.MPC(windy, starts=1),
 }
-blown = {name: l2c_course.rollout(windy, law, start, gust) for name, law in rivals.items()}
+blown = {
+    name: l2c_course.rollout(windy, law, start, gust) for name, law in rivals.items()
+}
 misses = [run.x[0, -1, 0].abs() for run in blown.values()]
 for (name, run), miss in zip(blown.items(), misses, strict=True):
     print(f"{name:26} cost {windy.cost(run).item():7.1f}, ends {miss:.4f} from the top")
@@ -297,7 +335,9 @@ for (name, run), colour, style in zip(
     blown.items(), [plotting.GREY] + 2 * [COLOURS["MPC"]], ["-", "-", "-."], strict=True
 ):
     ax.plot(run.x[0, :, 0], style, color=colour, label=name)
-ax.plot(calm_plan.x[:, 0], ":", color=COLOURS["reference"], label="the plan for calm air")
+ax.plot(
+    calm_plan.x[:, 0], ":", color=COLOURS["reference"], label="the plan for calm air"
+)
 ax.set(xlabel="step $k$", ylabel="position $x_1$", ylim=(-9, 7))
 ax.legend(loc="lower right")
 plt.show()
@@ -348,11 +388,18 @@ def corners(shape):
     return shape.points[shape.vertices]
 
 
-origin, square = np.zeros(2), np.array([[1, 0, -1], [0, 1, -1], [-1, 0, -1], [0, -1, -1]])
+origin, square = (
+    np.zeros(2),
+    np.array([[1, 0, -1], [0, 1, -1], [-1, 0, -1], [0, -1, -1]]),
+)
 feasible = [polygon(square * [1, 1, 0.1], origin)]
 for _ in range(problem.horizon):
-    y = corners(polygon(np.vstack([feasible[-1].equations, square * [1, 1, 10]]), origin))
-    feasible.append(spatial.ConvexHull(np.vstack([y - B.T, y + B.T]) @ np.linalg.inv(A).T))
+    y = corners(
+        polygon(np.vstack([feasible[-1].equations, square * [1, 1, 10]]), origin)
+    )
+    feasible.append(
+        spatial.ConvexHull(np.vstack([y - B.T, y + B.T]) @ np.linalg.inv(A).T)
+    )
 
 # %%
 fig, ax = plt.subplots()
@@ -366,7 +413,9 @@ plt.show()
 
 rim = corners(feasible[-1])
 assert np.abs(rim @ [1, 5]).max() < 17.5
-assert expert.feasible(0.999 * rim).all() and not expert.feasible(1.001 * rim[::3]).any()
+assert (
+    expert.feasible(0.999 * rim).all() and not expert.feasible(1.001 * rim[::3]).any()
+)
 
 # %% [markdown]
 # More time saves more states, but never one beyond $|z| = 17.5$. IPOPT agrees with the geometry: it finds a plan just inside the
@@ -392,17 +441,23 @@ def condense(A, B, Q, R, N, u_limit=1.0, x_limit=10.0, end_limit=0.1):
     """The QP for N steps, with the terminal weight Q."""
     (nx, nu), powers = B.shape, [np.linalg.matrix_power(A, k) for k in range(N + 1)]
     Phi = np.vstack(powers[1:])
-    Gamma = np.block([[powers[k - j] @ B if j <= k else 0 * B for j in range(N)] for k in range(N)])
+    Gamma = np.block(
+        [[powers[k - j] @ B if j <= k else 0 * B for j in range(N)] for k in range(N)]
+    )
     weighted = Gamma.T @ np.kron(np.eye(N), Q)
     H, F = weighted @ Gamma + np.kron(np.eye(N), R), weighted @ Phi
     G, S = np.vstack([np.eye(N * nu), Gamma]), np.vstack([np.zeros((N * nu, nx)), -Phi])
     w = np.repeat([u_limit, x_limit, end_limit], [N * nu, (N - 1) * nx, nx])
-    return QP(H, F, np.vstack([G, -G]), np.tile(w, 2), np.vstack([S, -S]))  # upper limits, then lower
+    return QP(
+        H, F, np.vstack([G, -G]), np.tile(w, 2), np.vstack([S, -S])
+    )  # upper limits, then lower
 
 
 qp = condense(A, B, Q, R, problem.horizon)
 print(f"{len(qp.H)} unknowns and {len(qp.G)} inequalities")
-assert qp.G.shape == (90, 15) and np.allclose(np.linalg.solve(qp.H, qp.F)[0], gains[-15])
+assert qp.G.shape == (90, 15) and np.allclose(
+    np.linalg.solve(qp.H, qp.F)[0], gains[-15]
+)
 
 # %% [markdown]
 # The assertion drops the inequalities, solves $HU = -Fx$, and finds Riccati's gain once more.
@@ -416,12 +471,17 @@ assert qp.G.shape == (90, 15) and np.allclose(np.linalg.solve(qp.H, qp.F)[0], ga
 # %%
 def qp_solver(qp):
     """A function from x to the best U and its active set, or to (None, None) if there is no plan."""
-    H_inverse, M = np.linalg.inv(qp.H), np.linalg.solve(np.linalg.cholesky(qp.H), qp.G.T)
+    H_inverse, M = (
+        np.linalg.inv(qp.H),
+        np.linalg.solve(np.linalg.cholesky(qp.H), qp.G.T),
+    )
     target = np.append(np.zeros(len(M)), -1)
 
     def solve(x):
         free = -H_inverse @ (qp.F @ x)  # the optimum without limits
-        y, residual = optimize.nnls(np.vstack([M, qp.w + qp.S @ x - qp.G @ free]), target)
+        y, residual = optimize.nnls(
+            np.vstack([M, qp.w + qp.S @ x - qp.G @ free]), target
+        )
         if residual < 1e-6:
             return None, None
         return free - H_inverse @ (qp.G.T @ y) / residual**2, tuple(np.flatnonzero(y))
@@ -453,8 +513,12 @@ def piece(qp, active):
     G_a, limits = qp.G[active], np.column_stack([qp.S, qp.w])
     system = np.block([[qp.H, G_a.T], [G_a, np.zeros((len(active), len(active)))]])
     slopes = np.column_stack([qp.F, np.zeros(len(qp.F))])
-    law, multipliers = np.split(np.linalg.solve(system, np.vstack([-slopes, limits[active]])), [len(qp.H)])
-    return law, np.vstack([np.delete(qp.G @ law - limits, active, axis=0), -multipliers])
+    law, multipliers = np.split(
+        np.linalg.solve(system, np.vstack([-slopes, limits[active]])), [len(qp.H)]
+    )
+    return law, np.vstack(
+        [np.delete(qp.G @ law - limits, active, axis=0), -multipliers]
+    )
 
 
 # %% [markdown]
@@ -472,14 +536,19 @@ def all_pieces(qp):
             law, rows = piece(qp, list(active))
             region = polygon(rows, x)
             pieces[active] = law[0], region
-            to_visit += list(region.points[region.simplices].mean(axis=1) + 1e-6 * region.equations[:, :2])
+            to_visit += list(
+                region.points[region.simplices].mean(axis=1)
+                + 1e-6 * region.equations[:, :2]
+            )
     return pieces
 
 
 pieces = all_pieces(qp)
 affine_laws, regions = zip(*pieces.values(), strict=True)
 covered = sum(region.volume for region in regions)
-print(f"{len(regions)} regions of area {covered:.6f}; the feasible set has {feasible[-1].volume:.6f}")
+print(
+    f"{len(regions)} regions of area {covered:.6f}; the feasible set has {feasible[-1].volume:.6f}"
+)
 assert 350 < len(regions) < 400 and np.isclose(covered, feasible[-1].volume, rtol=1e-7)
 
 # %% [markdown]
@@ -504,22 +573,43 @@ assert all(abs(table(x) - expert.plan(x).u[0, 0]) < 1e-2 for x in scenarios.x0.n
 positions, velocities = np.linspace(-13, 13, 261), np.linspace(-5.6, 5.6, 169)
 inputs = np.array([[table([x1, x2]) for x1 in positions] for x2 in velocities])
 
-fig, (top, bottom) = plt.subplots(2, 1, figsize=(7, 5.8), height_ratios=[2, 1], sharex=True)
-image = top.pcolormesh(positions, velocities, inputs, cmap="PuOr_r", vmin=-1.5, vmax=1.5)
-top.add_collection(PolyCollection([corners(region) for region in regions], fc="none", ec="0.15", lw=0.3))
-top.fill(*corners(pieces[()][1]).T, fill=False, ec=COLOURS["LQR"], lw=2, label="no limit is active")
+fig, (top, bottom) = plt.subplots(
+    2, 1, figsize=(7, 5.8), height_ratios=[2, 1], sharex=True
+)
+image = top.pcolormesh(
+    positions, velocities, inputs, cmap="PuOr_r", vmin=-1.5, vmax=1.5
+)
+top.add_collection(
+    PolyCollection(
+        [corners(region) for region in regions], fc="none", ec="0.15", lw=0.3
+    )
+)
+top.fill(
+    *corners(pieces[()][1]).T,
+    fill=False,
+    ec=COLOURS["LQR"],
+    lw=2,
+    label="no limit is active",
+)
 top.axhline(-4, ls="--", color=COLOURS["exact"], lw=1, label="the slice below")
 fig.colorbar(image, ticks=[-1, 0, 1], label="optimal first input").ax.set_ylim(-1, 1)
 top.set(ylabel="velocity $x_2$")
 top.legend(loc="upper right")
 line = np.column_stack([np.linspace(-13, 13, 521), np.full(521, -4.0)])
-bottom.plot(line[:, 0], np.clip(-line @ K[0], -1, 1), color=COLOURS["LQR"], label="clipped LQR")
-bottom.plot(line[:, 0], [table(x) for x in line], color=COLOURS["MPC"], lw=2, label="MPC")
+bottom.plot(
+    line[:, 0], np.clip(-line @ K[0], -1, 1), color=COLOURS["LQR"], label="clipped LQR"
+)
+bottom.plot(
+    line[:, 0], [table(x) for x in line], color=COLOURS["MPC"], lw=2, label="MPC"
+)
 bottom.set(xlabel="position $x_1$", ylabel="input at $x_2 = -4$")
 bottom.legend(loc="lower left")
 plt.show()
 assert np.allclose(pieces[()][0], [*-gains[-15, 0], 0])
-assert np.mean([np.allclose(np.abs(law), [0, 0, 1], atol=1e-6) for law in affine_laws]) > 0.5
+assert (
+    np.mean([np.allclose(np.abs(law), [0, 0, 1], atol=1e-6) for law in affine_laws])
+    > 0.5
+)
 
 # %% [markdown]
 # **This is the solution operator.** Inside the green outline the plan touches no limit, and MPC *is* LQR. On one side the motor pushes
@@ -548,7 +638,9 @@ def explore_start(position=7.5, velocity=-4.0):
             ms=3,
             label=f"{name}: cost {problem.cost(run).item():.0f}",
         )
-    ax.set(xlabel="position $x_1$", ylabel="velocity $x_2$", xlim=(-14, 14), ylim=(-6, 6))
+    ax.set(
+        xlabel="position $x_1$", ylabel="velocity $x_2$", xlim=(-14, 14), ylim=(-6, 6)
+    )
     ax.set_title("No inputs keep all the limits" if best is None else "A plan exists")
     ax.legend(loc="upper right")
     plt.show()
@@ -580,13 +672,17 @@ x1 = plan.x[1]
 cold, warm = expert.plan(x1, k=1), expert.plan(x1, k=1, previous=plan)
 ways = {
     f"IPOPT, from scratch ({cold.iterations} iterations)": lambda: expert.plan(x1, k=1),
-    f"IPOPT, warm start ({warm.iterations})": lambda: expert.plan(x1, k=1, previous=plan),
+    f"IPOPT, warm start ({warm.iterations})": lambda: expert.plan(
+        x1, k=1, previous=plan
+    ),
     "QP solver": lambda: solve(x1),
     "table": lambda: table(x1),
     "formula": lambda: -K @ x1,
 }
 assert warm.iterations < cold.iterations / 2
-pd.DataFrame({"ms per action": {name: round(milliseconds(way), 3) for name, way in ways.items()}})
+pd.DataFrame(
+    {"ms per action": {name: round(milliseconds(way), 3) for name, way in ways.items()}}
+)
 
 # %% [markdown]
 # A solver made for QPs is far quicker than a general one, so for a small linear plant online MPC is cheap, and learning has little to offer.
@@ -596,15 +692,36 @@ pd.DataFrame({"ms per action": {name: round(milliseconds(way), 3) for name, way 
 # %%
 horizons, lengths = [15, 30, 60, 120], [2, 3, 5, 7, 10, 15, 20]
 solvers = [mpc.MPC(systems.double_integrator(N), starts=1) for N in horizons]
-times = [milliseconds(lambda solver=solver: solver.plan(far), repeats=3) for solver in solvers]
-counts = np.array([len(all_pieces(condense(A, B, Q, R, N))) for N in lengths], dtype=float)
+times = [
+    milliseconds(lambda solver=solver: solver.plan(far), repeats=3)
+    for solver in solvers
+]
+counts = np.array(
+    [len(all_pieces(condense(A, B, Q, R, N))) for N in lengths], dtype=float
+)
 
 fig, (left, right) = plt.subplots(1, 2)
 left.plot(horizons, times, "o-", color=COLOURS["MPC"], label="IPOPT, from scratch")
-left.set(xlabel="horizon $N$", ylabel="ms for one solve", xlim=(0, None), ylim=(0, 1.25 * max(times)))
+left.set(
+    xlabel="horizon $N$",
+    ylabel="ms for one solve",
+    xlim=(0, None),
+    ylim=(0, 1.25 * max(times)),
+)
 for carts, marker in [(3, "^-"), (2, "s-"), (1, "o-")]:
-    right.semilogy(lengths, counts**carts, marker, color=str(0.75 - carts / 4), label=f"{2 * carts} states")
-right.set(xlabel="horizon $N$", ylabel="regions in the table", xticks=[2, 5, 10, 15, 20], ylim=(1, 1e12))
+    right.semilogy(
+        lengths,
+        counts**carts,
+        marker,
+        color=str(0.75 - carts / 4),
+        label=f"{2 * carts} states",
+    )
+right.set(
+    xlabel="horizon $N$",
+    ylabel="regions in the table",
+    xticks=[2, 5, 10, 15, 20],
+    ylim=(1, 1e12),
+)
 left.legend(loc="upper left")
 right.legend(loc="upper left")
 plt.show()
@@ -644,12 +761,19 @@ assert len(regions) ** 3 > 4e7
 def learn(objective, updates=1500):
     torch.manual_seed(SEED)
     network = nn.Sequential(
-        nn.Linear(2, 32), nn.ReLU(), nn.Linear(32, 32), nn.ReLU(), nn.Linear(32, 1), nn.Tanh()
+        nn.Linear(2, 32),
+        nn.ReLU(),
+        nn.Linear(32, 32),
+        nn.ReLU(),
+        nn.Linear(32, 1),
+        nn.Tanh(),
     )
     optimiser = torch.optim.Adam(network.parameters(), lr=0.01)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, updates)
     for _ in range(updates):
-        x = (2 * torch.rand(256, 2) - 1) * torch.tensor([4.0, 2.0])  # fresh random problems
+        x = (2 * torch.rand(256, 2) - 1) * torch.tensor(
+            [4.0, 2.0]
+        )  # fresh random problems
         loss = objective(network(x), x).mean()
         optimiser.zero_grad()
         loss.backward()
@@ -667,7 +791,9 @@ def one_step_cost(u, x):
 network = learn(one_step_cost)
 states = problem.sample(10_000, seed=SEED).x0
 error = (network(states) - maths.matvec(-K, states).clamp(-1, 1)).abs()
-print(f"error of the input on new states: {error.mean():.4f} on average, {error.max():.3f} at worst")
+print(
+    f"error of the input on new states: {error.mean():.4f} on average, {error.max():.3f} at worst"
+)
 assert error.mean() < 0.02 and error.max() > 3 * error.mean()
 
 # %% [markdown]
@@ -680,11 +806,15 @@ assert error.mean() < 0.02 and error.max() > 3 * error.mean()
 # in two, so the problem is no longer convex. We charge for a violation, by adding $10 \max(0, g)$ to the cost, and train again.
 
 # %%
-no_idling = learn(lambda u, x: one_step_cost(u, x) + 10 * torch.relu(0.4 - u[:, 0].abs()))
+no_idling = learn(
+    lambda u, x: one_step_cost(u, x) + 10 * torch.relu(0.4 - u[:, 0].abs())
+)
 
 cut = torch.linspace(-2.5, 2.5, 1001)[:, None] * torch.tensor([1.0, 0.0])
 best = maths.matvec(-K, cut).clamp(-1, 1)
-jumping = torch.where(best.abs() > 1e-6, best.sign() * best.abs().clamp(min=0.4), torch.nan)
+jumping = torch.where(
+    best.abs() > 1e-6, best.sign() * best.abs().clamp(min=0.4), torch.nan
+)
 fig, axes = plt.subplots(1, 2, sharey=True)
 for ax, exact, learned in zip(axes, [best, jumping], [network, no_idling], strict=True):
     ax.plot(cut[:, 0], learned(cut), color=COLOURS["DPC"], lw=2, label="network")
@@ -699,7 +829,9 @@ plt.show()
 # %%
 idling = (no_idling(states).abs() < 0.39).float().mean()
 worst = optimize.brentq(lambda x1: no_idling(torch.tensor([x1, 0.0])).item(), -2.5, 2.5)
-print(f"{idling:.1%} of the states get |u| < 0.39; at x = ({worst:.4f}, 0) the input is zero")
+print(
+    f"{idling:.1%} of the states get |u| < 0.39; at x = ({worst:.4f}, 0) the input is zero"
+)
 assert 0 < idling < 0.1 and no_idling(torch.tensor([worst, 0.0])).abs() < 1e-3
 
 # %% [markdown]

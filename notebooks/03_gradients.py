@@ -22,7 +22,7 @@
 # You need lessons 01 and 02, and the chain rule for Jacobians. We work in double precision, so that rounding hides no mistakes.
 
 # %% tags=["set-up", "remove-cell"]
-# On Colab, or for a lone notebook, this installs the course. Where it is installed, this does nothing.
+# Set-up: this installs the course on Colab, and does nothing where it is installed.
 import importlib.util
 import subprocess
 import sys
@@ -30,9 +30,10 @@ import sys
 REPOSITORY = ""
 if not importlib.util.find_spec("l2c_course"):
     if not REPOSITORY:
-        raise RuntimeError("Put the course's git URL in REPOSITORY, or run `python course.py lab` in a copy.")
+        raise RuntimeError("Put the course's git URL in REPOSITORY, or use course.py.")
     print("Fetching the course.", flush=True)
-    command = [sys.executable, "-m", "pip", "install", "--no-deps", f"git+{REPOSITORY}", "lazy-loader"]
+    command = [sys.executable, "-m", "pip", "install", "--no-deps"]
+    command += [f"git+{REPOSITORY}", "lazy-loader"]
     pip = subprocess.run(command, capture_output=True, text=True)
     if pip.returncode:
         raise RuntimeError(pip.stderr)
@@ -108,7 +109,9 @@ def tracking(x, u, xi):
     return 0.05 * ((x[0] - xi[0]) ** 2 + 0.1 * u[0] ** 2 + penalties)
 
 
-pendulum = Loop(network, maths.rk4(swing, dt=0.05), tracking, lambda x, xi: (x[0] - xi[0]) ** 2)
+pendulum = Loop(
+    network, maths.rk4(swing, dt=0.05), tracking, lambda x, xi: (x[0] - xi[0]) ** 2
+)
 theta = (0.3 * torch.randn(40)).requires_grad_()
 x0, xis = torch.tensor([0.4, -0.8]), 0.5 * torch.sin(torch.arange(31) / 5)[:, None]
 
@@ -180,7 +183,11 @@ loss, xs, _ = forward(pendulum, theta, x0.clone().requires_grad_(), xis)
 by_autograd, *at_states = torch.autograd.grad(loss, [theta, *xs])
 
 differences = relative(gradient, by_autograd), relative(s, torch.stack(at_states))
-print("relative difference: {:.0e} in the gradient, {:.0e} in the sensitivities".format(*differences))
+print(
+    "relative difference: {:.0e} in the gradient, {:.0e} in the sensitivities".format(
+        *differences
+    )
+)
 assert max(differences) < 1e-12
 
 # %% [markdown]
@@ -201,12 +208,19 @@ def loss_at(weights):
 
 d = torch.nn.functional.normalize(torch.randn(40), dim=0)
 slope, sizes = gradient @ d, np.logspace(-13, -1, 25)
-one_sided = [relative((loss_at(theta + e * d) - loss.detach()) / e, slope) for e in sizes]
-central = [relative((loss_at(theta + e * d) - loss_at(theta - e * d)) / (2 * e), slope) for e in sizes]
+one_sided = [
+    relative((loss_at(theta + e * d) - loss.detach()) / e, slope) for e in sizes
+]
+central = [
+    relative((loss_at(theta + e * d) - loss_at(theta - e * d)) / (2 * e), slope)
+    for e in sizes
+]
 assert min(central) < 1e-8 and min(central[0], central[-1]) > 1000 * min(central)
 
 fig, ax = plt.subplots()
-ax.loglog(sizes, one_sided, "s-", color=plotting.GREY, ms=3, label="one-sided difference")
+ax.loglog(
+    sizes, one_sided, "s-", color=plotting.GREY, ms=3, label="one-sided difference"
+)
 ax.loglog(sizes, central, "o-", color=plotting.BLACK, ms=3, label="central difference")
 ax.set(xlabel=r"distance $\varepsilon$", ylabel="relative error of the slope")
 ax.legend()
@@ -238,7 +252,9 @@ recurrent = Loop(
     stage=lambda h, u, xi: h @ h,
     terminal=lambda h, xi: h @ h,
 )
-difference = relative(backward(recurrent, weights.flatten(), torch.zeros(4), xis)[0], bptt.flatten())
+difference = relative(
+    backward(recurrent, weights.flatten(), torch.zeros(4), xis)[0], bptt.flatten()
+)
 print(f"relative difference from torch's RNN: {difference:.0e}")
 assert difference < 1e-12
 
@@ -255,7 +271,9 @@ assert difference < 1e-12
 
 # %%
 model = lqr.linearise(systems.double_integrator())
-A, B, K_lqr = map(torch.tensor, (model.A, model.B, lqr.infinite_horizon(*model[:4])[0][0]))
+A, B, K_lqr = map(
+    torch.tensor, (model.A, model.B, lqr.infinite_horizon(*model[:4])[0][0])
+)
 cart = Loop(
     policy=lambda K, x, xi: -(K @ x)[None],
     plant=lambda x, u, xi: A @ x + B @ u,
@@ -266,13 +284,18 @@ cart = Loop(
 
 def draw_sensitivities(multiples, horizon):
     _, ax = plt.subplots()
-    for multiple, colour in zip(multiples, [COLOURS["LQR"], plotting.SKY, plotting.GREY], strict=False):
+    for multiple, colour in zip(
+        multiples, [COLOURS["LQR"], plotting.SKY, plotting.GREY], strict=False
+    ):
         K = multiple * K_lqr
         gradient, s, _ = backward(cart, K, torch.ones(2), torch.zeros(horizon + 1, 0))
         radius = torch.linalg.eigvals(A - B * K).abs().max()
         label = f"{multiple:.2f} × LQR: spectral radius {radius:.2f}, gradient {gradient.norm():.0e}"
         ax.plot(s.norm(dim=1).clamp(min=1e-30).log10(), color=colour, label=label)
-    ax.set(xlabel="step $k$ (the backward pass runs from right to left)", ylabel=r"$\log_{10} |s_k|$")
+    ax.set(
+        xlabel="step $k$ (the backward pass runs from right to left)",
+        ylabel=r"$\log_{10} |s_k|$",
+    )
     ax.legend(loc="lower left")
     plt.show()
 
@@ -281,7 +304,10 @@ def draw_sensitivities(multiples, horizon):
 draw_sensitivities([1.0, 0.3, 0.0], horizon=60)
 
 calm, wild = (
-    [backward(cart, K, torch.ones(2), torch.zeros(N + 1, 0))[0].norm() for N in (30, 60)]
+    [
+        backward(cart, K, torch.ones(2), torch.zeros(N + 1, 0))[0].norm()
+        for N in (30, 60)
+    ]
     for K in (0.7 * K_lqr, 0 * K_lqr)
 )
 assert abs(calm[1] / calm[0] - 1) < 1e-3 and wild[1] > 1e4 * wild[0]
@@ -327,7 +353,14 @@ plotting.explore(explore_gain, multiple=(0.0, 2.5, 0.05), horizon=(10, 100, 10))
 # %%
 def pontryagin(t, y):
     x1, x2, lambda1, lambda2 = y
-    return np.array([x2, np.sin(x1) - lambda2 / 2, -2 * x1 - lambda2 * np.cos(x1), -2 * x2 - lambda1])
+    return np.array(
+        [
+            x2,
+            np.sin(x1) - lambda2 / 2,
+            -2 * x1 - lambda2 * np.cos(x1),
+            -2 * x2 - lambda1,
+        ]
+    )
 
 
 def boundaries(first, last):
@@ -336,7 +369,12 @@ def boundaries(first, last):
 
 T = 3.0
 optimum = solve_bvp(
-    pontryagin, boundaries, np.linspace(0, T, 50), np.zeros((4, 50)), tol=1e-8, max_nodes=5000
+    pontryagin,
+    boundaries,
+    np.linspace(0, T, 50),
+    np.zeros((4, 50)),
+    tol=1e-8,
+    max_nodes=5000,
 )
 assert optimum.success
 
@@ -357,35 +395,67 @@ def discrete_costate(N, scheme, gain):
 
     def step(x, u, xi):  # the next state, followed by the cost of the step
         y = torch.cat([x, torch.zeros(1)])
-        return maths.rk4(swing_and_cost, h)(y, u, xi) if scheme == "RK4" else y + h * swing_and_cost(y, u, xi)
+        return (
+            maths.rk4(swing_and_cost, h)(y, u, xi)
+            if scheme == "RK4"
+            else y + h * swing_and_cost(y, u, xi)
+        )
 
     def follow(theta, x, xi):
         return xi[2:] - theta @ (x - xi[:2])
 
-    loop = Loop(follow, lambda *z: step(*z)[:2], lambda *z: step(*z)[2], lambda x, xi: x @ x)
+    loop = Loop(
+        follow, lambda *z: step(*z)[:2], lambda *z: step(*z)[2], lambda x, xi: x @ x
+    )
     return times, backward(loop, torch.tensor(gain), xis[0, :2], xis)[1].numpy()
 
 
 # %%
 counts, errors = np.array([15, 30, 60, 120, 240]), {}
-cases = [("Euler", (2.0, 2.0)), ("Euler", (5.0, 3.0)), ("RK4", (2.0, 2.0)), ("RK4", (5.0, 3.0))]
+cases = [
+    ("Euler", (2.0, 2.0)),
+    ("Euler", (5.0, 3.0)),
+    ("RK4", (2.0, 2.0)),
+    ("RK4", (5.0, 3.0)),
+]
 for case in cases:
     results = [discrete_costate(N, *case) for N in counts]
-    errors[case] = np.array([np.abs(s - optimum.sol(times)[2:].T).max() for times, s in results])
+    errors[case] = np.array(
+        [np.abs(s - optimum.sol(times)[2:].T).max() for times, s in results]
+    )
 orders = {case: np.log2(error[-2] / error[-1]) for case, error in errors.items()}
-assert all(abs(order - (2 if scheme == "RK4" else 1)) < 0.1 for (scheme, _), order in orders.items())
+assert all(
+    abs(order - (2 if scheme == "RK4" else 1)) < 0.1
+    for (scheme, _), order in orders.items()
+)
 
 # %%
 fig, (left, right) = plt.subplots(1, 2, figsize=(8, 3.2))
-left.plot(optimum.x, optimum.y[2:].T, color=COLOURS["exact"], lw=1, label=["Pontryagin", None])
-for scheme, style, colour in [("Euler", "s", plotting.SKY), ("RK4", "o", plotting.BLUE)]:
+left.plot(
+    optimum.x, optimum.y[2:].T, color=COLOURS["exact"], lw=1, label=["Pontryagin", None]
+)
+for scheme, style, colour in [
+    ("Euler", "s", plotting.SKY),
+    ("RK4", "o", plotting.BLUE),
+]:
     times, s = discrete_costate(15, scheme, (2.0, 2.0))
-    left.plot(times, s, style, color=colour, ms=3, label=[f"$s_k$, {scheme}, 15 steps", None])
+    left.plot(
+        times, s, style, color=colour, ms=3, label=[f"$s_k$, {scheme}, 15 steps", None]
+    )
     for gain, line in [((2.0, 2.0), "-"), ((5.0, 3.0), "--")]:
         label = f"{scheme}, gain ({gain[0]:.0f}, {gain[1]:.0f}): order {orders[scheme, gain]:.2f}"
-        right.loglog(T / counts, errors[scheme, gain], style + line, color=colour, ms=3, label=label)
+        right.loglog(
+            T / counts,
+            errors[scheme, gain],
+            style + line,
+            color=colour,
+            ms=3,
+            label=label,
+        )
 left.set(xlabel="time $t$", ylabel=r"costate $\lambda_1$ (upper) and $\lambda_2$")
-right.set(xlabel="step $h$", ylabel=r"largest $|s_k - \lambda(t_k)|$", ylim=(1e-6, None))
+right.set(
+    xlabel="step $h$", ylabel=r"largest $|s_k - \lambda(t_k)|$", ylim=(1e-6, None)
+)
 right.minorticks_off()
 right.set_xticks(T / counts, labels=T / counts)
 left.legend()
@@ -416,7 +486,9 @@ def checkpointed_loss(theta, x, xis, length):
     loss = 0
     for k in range(0, len(xis) - 1, length):
         # The re-entrant variant saves its values through autograd, where we can count them.
-        part, x = checkpoint(partial(segment, xis=xis[k : k + length + 1]), theta, x, use_reentrant=True)
+        part, x = checkpoint(
+            partial(segment, xis=xis[k : k + length + 1]), theta, x, use_reentrant=True
+        )
         loss = loss + part
     return loss + pendulum.terminal(x, xis[-1])
 
@@ -445,8 +517,12 @@ def gradient_and_memory(loss_of):
 horizons, memory = [16, 64, 256, 1024], []
 for N in horizons:
     targets = torch.zeros(N + 1, 1)
-    plain, all_kept = gradient_and_memory(lambda w, targets=targets: forward(pendulum, w, x0, targets)[0])
-    lean, few_kept = gradient_and_memory(lambda w, t=targets, N=N: checkpointed_loss(w, x0, t, round(N**0.5)))
+    plain, all_kept = gradient_and_memory(
+        lambda w, targets=targets: forward(pendulum, w, x0, targets)[0]
+    )
+    lean, few_kept = gradient_and_memory(
+        lambda w, t=targets, N=N: checkpointed_loss(w, x0, t, round(N**0.5))
+    )
     memory.append((all_kept, few_kept))
     assert relative(lean, plain) < 1e-9
 growth = np.polyfit(np.log(horizons), np.log(memory), 1)[0]
@@ -455,10 +531,18 @@ assert np.allclose(growth, [1, 0.5], atol=0.05) and all_kept > 10 * few_kept
 
 fig, ax = plt.subplots()
 ax.loglog(
-    horizons, np.array(memory)[:, 0], "s-", color=plotting.GREY, label=f"keep all: slope {growth[0]:.2f}"
+    horizons,
+    np.array(memory)[:, 0],
+    "s-",
+    color=plotting.GREY,
+    label=f"keep all: slope {growth[0]:.2f}",
 )
 ax.loglog(
-    horizons, np.array(memory)[:, 1], "o-", color=plotting.BLUE, label=f"checkpoints: slope {growth[1]:.2f}"
+    horizons,
+    np.array(memory)[:, 1],
+    "o-",
+    color=plotting.BLUE,
+    label=f"checkpoints: slope {growth[1]:.2f}",
 )
 ax.set(xlabel="horizon $N$", ylabel="peak of saved tensors (kB)")
 ax.legend()
@@ -485,7 +569,9 @@ def run_carts(K, x, noise, motor=lambda u: u):
         costs.append(x.square().sum(dim=-1) + u**2)
         x = x @ A.T + u[..., None] * B.T
         states.append(x)
-    return torch.stack(states), torch.stack([*costs, x.square().sum(dim=-1)])  # time comes first
+    return torch.stack(states), torch.stack(
+        [*costs, x.square().sum(dim=-1)]
+    )  # time comes first
 
 
 K = torch.zeros(2, requires_grad=True)
@@ -493,7 +579,9 @@ optimiser, path = torch.optim.Adam([K], lr=0.1, betas=(0.7, 0.9)), [K.tolist()]
 schedule = torch.optim.lr_scheduler.ExponentialLR(optimiser, 0.975)
 for _ in range(150):
     optimiser.zero_grad()
-    run_carts(K, torch.randn(16, 2), torch.zeros(20))[1].sum(dim=0).mean().log().backward()
+    run_carts(K, torch.randn(16, 2), torch.zeros(20))[1].sum(
+        dim=0
+    ).mean().log().backward()
     optimiser.step()
     schedule.step()
     path.append(K.tolist())
@@ -502,10 +590,14 @@ print(f"learned: {K.detach().numpy().round(5)}; Riccati: {K_lqr.numpy().round(5)
 assert relative(K, K_lqr) < 1e-4
 
 # %%
-grid = torch.meshgrid(torch.linspace(-0.2, 1.6, 70), torch.linspace(-0.2, 1.8, 70), indexing="xy")
+grid = torch.meshgrid(
+    torch.linspace(-0.2, 1.6, 70), torch.linspace(-0.2, 1.8, 70), indexing="xy"
+)
 # The mean cost over normal starts is the sum of the costs from the two unit vectors.
 unit_starts = torch.eye(2).expand(70, 70, 2, 2)
-landscape = run_carts(torch.stack(grid, dim=-1)[:, :, None], unit_starts, torch.zeros(20))[1].sum(dim=(0, -1))
+landscape = run_carts(
+    torch.stack(grid, dim=-1)[:, :, None], unit_starts, torch.zeros(20)
+)[1].sum(dim=(0, -1))
 
 fig, (left, right) = plt.subplots(1, 2, figsize=(8, 3.2))
 levels = [0.7, 0.75, 0.8, 0.9, 1, 1.5, 2, 4, 6, 8]
@@ -513,9 +605,15 @@ contours = left.contour(*grid, landscape.log10(), levels, colors="0.6", linewidt
 left.clabel(contours, [1, 2, 6], fontsize=7)
 left.plot(*np.transpose(path), ".-", color=COLOURS["DPC"], ms=3, label="DPC")
 left.plot(*K_lqr, "*", color=COLOURS["LQR"], ms=12, label="LQR")
-left.set(xlabel="gain on position", ylabel="gain on velocity", title=r"$\log_{10}$ of the mean cost")
+left.set(
+    xlabel="gain on position",
+    ylabel="gain on velocity",
+    title=r"$\log_{10}$ of the mean cost",
+)
 left.legend(loc="upper left", frameon=True)
-right.semilogy(np.linalg.norm(path - K_lqr.numpy(), axis=1), color=COLOURS["DPC"], label="DPC")
+right.semilogy(
+    np.linalg.norm(path - K_lqr.numpy(), axis=1), color=COLOURS["DPC"], label="DPC"
+)
 right.set(xlabel="update", ylabel="distance from LQR's gain")
 right.legend()
 plt.show()
@@ -564,7 +662,10 @@ def estimates(K, sigma, runs, N=20, motor=lambda u: u):
     states, costs = states.detach(), costs.detach()
     to_go = costs.flip(0).cumsum(dim=0).flip(0)[:-1]
     values = (states @ exact_value(K, sigma, N)[1] * states).sum(dim=-1)
-    signals = {"REINFORCE": to_go, "with a perfect critic": costs[:-1] + values.diff(dim=0)}
+    signals = {
+        "REINFORCE": to_go,
+        "with a perfect critic": costs[:-1] + values.diff(dim=0),
+    }
     scores = -states[:-1] * (noise / sigma)[..., None]  # G_k = -x_k
     found = {
         name: (scores * (c - c.mean(dim=1, keepdim=True))[..., None]).sum(dim=0)
@@ -583,9 +684,12 @@ for sigma in sigmas:
     truth = jacrev(lambda K, sigma=sigma: exact_value(K, sigma, 20)[0])(halfway)
     found = estimates(halfway, sigma, runs=20_000)
     needed[sigma] = {
-        name: (g.var(dim=0).sum() / (0.1 * truth.norm()) ** 2).item() for name, g in found.items()
+        name: (g.var(dim=0).sum() / (0.1 * truth.norm()) ** 2).item()
+        for name, g in found.items()
     }
-    for g in found.values():  # no bias: each mean is within five standard errors of the truth
+    for g in (
+        found.values()
+    ):  # no bias: each mean is within five standard errors of the truth
         assert ((g.mean(dim=0) - truth).abs() < 5 * g.std(dim=0) / len(g) ** 0.5).all()
 
 needed = pd.DataFrame(needed).T.rename_axis("noise σ")
@@ -618,23 +722,38 @@ assert ratios["with a perfect critic"].between(1, 3).all()
 # that each method reports.
 
 # %%
-starts, pushes, shifts = torch.randn(20_000, 2), 0.5 * torch.randn(20, 20_000), torch.linspace(-0.1, 0.1, 9)
+starts, pushes, shifts = (
+    torch.randn(20_000, 2),
+    0.5 * torch.randn(20, 20_000),
+    torch.linspace(-0.1, 0.1, 9),
+)
 with torch.no_grad():
     gains = [halfway + torch.tensor([0, shift]) for shift in shifts]
-    means = torch.stack([run_carts(K, starts, pushes, torch.round)[1].sum(dim=0).mean() for K in gains])
+    means = torch.stack(
+        [run_carts(K, starts, pushes, torch.round)[1].sum(dim=0).mean() for K in gains]
+    )
 stepped = estimates(halfway, 0.5, runs=100_000, motor=torch.round)
 slopes = {name: stepped[name][:, 1].mean() for name in ("REINFORCE", "backpropagation")}
 
 fig, ax = plt.subplots()
 ax.plot(halfway[1] + shifts, means, "o", color=COLOURS["exact"], label="mean cost")
-for (name, slope), colour in zip(slopes.items(), [plotting.PURPLE, COLOURS["DPC"]], strict=True):
-    ax.plot(halfway[1] + shifts, means[4] + slope * shifts, color=colour, label=f"slope from {name}")
+for (name, slope), colour in zip(
+    slopes.items(), [plotting.PURPLE, COLOURS["DPC"]], strict=True
+):
+    ax.plot(
+        halfway[1] + shifts,
+        means[4] + slope * shifts,
+        color=colour,
+        label=f"slope from {name}",
+    )
 ax.set(xlabel="gain on velocity", ylabel="cost")
 ax.legend()
 plt.show()
 
 true_slope = (means[5] - means[3]) / (shifts[5] - shifts[3])
-assert slopes["backpropagation"] == 0 and relative(slopes["REINFORCE"], true_slope) < 0.25
+assert (
+    slopes["backpropagation"] == 0 and relative(slopes["REINFORCE"], true_slope) < 0.25
+)
 
 # %% [markdown]
 # Backpropagation reports a slope of exactly zero, with no scatter to warn us. For each single run it is right: a tiny change of gain changes no rounded input. But the mean cost changes through the rare runs

@@ -23,7 +23,7 @@
 # You need lesson 02. We use NeuroMANCER 1.5.6. Its import takes a few seconds, and nothing here needs an account, a network or Graphviz.
 
 # %% tags=["set-up", "remove-cell"]
-# On Colab, or for a lone notebook, this installs the course. Where it is installed, this does nothing.
+# Set-up: this installs the course on Colab, and does nothing where it is installed.
 import importlib.util
 import subprocess
 import sys
@@ -31,9 +31,10 @@ import sys
 REPOSITORY = ""
 if not importlib.util.find_spec("l2c_course"):
     if not REPOSITORY:
-        raise RuntimeError("Put the course's git URL in REPOSITORY, or run `python course.py lab` in a copy.")
+        raise RuntimeError("Put the course's git URL in REPOSITORY, or use course.py.")
     print("Fetching the course.", flush=True)
-    command = [sys.executable, "-m", "pip", "install", "--no-deps", f"git+{REPOSITORY}", "lazy-loader"]
+    command = [sys.executable, "-m", "pip", "install", "--no-deps"]
+    command += [f"git+{REPOSITORY}", "lazy-loader"]
     pip = subprocess.run(command, capture_output=True, text=True)
     if pip.returncode:
         raise RuntimeError(pip.stderr)
@@ -139,9 +140,20 @@ def draw_graph(system):
         *((n.name, n.input_keys, n.output_keys) for n in system.nodes),
     ]
     for i, (name, _, outputs) in enumerate(parts):
-        ax.text(i, 0, name, ha="center", va="center", bbox={"boxstyle": "round,pad=0.6", "fc": "0.92"})
+        ax.text(
+            i,
+            0,
+            name,
+            ha="center",
+            va="center",
+            bbox={"boxstyle": "round,pad=0.6", "fc": "0.92"},
+        )
         for j, (_, inputs, _) in enumerate(parts):
-            if i != j and (keys := sorted(set(outputs) & set(inputs))) and (i or j == 1):
+            if (
+                i != j
+                and (keys := sorted(set(outputs) & set(inputs)))
+                and (i or j == 1)
+            ):
                 bend = 0 if j == i + 1 else 0.25
                 style = {
                     "arrowstyle": "->",
@@ -151,7 +163,11 @@ def draw_graph(system):
                 }
                 ax.annotate("", (j, 0), (i, 0), arrowprops=style)
                 ax.text(
-                    (i + j) / 2, 0.08 if j > i else -0.42, ", ".join(keys), ha="center", color=plotting.BLUE
+                    (i + j) / 2,
+                    0.08 if j > i else -0.42,
+                    ", ".join(keys),
+                    ha="center",
+                    color=plotting.BLUE,
                 )
     ax.set(xlim=(-0.4, len(parts) - 0.6), ylim=(-0.5, 0.25))
     ax.axis("off")
@@ -209,7 +225,10 @@ def tank_loss():
 
 problem = Problem([system], tank_loss())
 output = problem(as_data(*sample) | {"name": "test"})
-{key: round(output[f"test_{key}"].item(), 4) for key in ("tracking", "not_full", "final_band", "loss")}
+{
+    key: round(output[f"test_{key}"].item(), 4)
+    for key in ("tracking", "not_full", "final_band", "loss")
+}
 
 # %% [markdown]
 # A `Problem` puts the name of the batch in front of each key, which is how `Trainer` tells `train_loss` from `dev_loss`. Every term can be read on its own, and adding a
@@ -224,17 +243,25 @@ output = problem(as_data(*sample) | {"name": "test"})
 def as_law(system):
     """The policy inside a system, called as the course calls every controller."""
     scaling, policy, _ = system.nodes
-    return lambda x, xi, k: policy(scaling({"x": x, "r": xi.repeat_interleave(2, dim=-1)}))["u"]
+    return lambda x, xi, k: policy(
+        scaling({"x": x, "r": xi.repeat_interleave(2, dim=-1)})
+    )["u"]
 
 
 def loss_and_gradient(loss, module):
     weights = [weight for weight in module.parameters() if weight.requires_grad]
-    return torch.cat([loss[None], *(part.flatten() for part in torch.autograd.grad(loss, weights))]).detach()
+    return torch.cat(
+        [loss[None], *(part.flatten() for part in torch.autograd.grad(loss, weights))]
+    ).detach()
 
 
 theirs = loss_and_gradient(output["test_loss"], system)
-ours = loss_and_gradient(tanks.cost(l2c_course.rollout(tanks, as_law(system), *sample)).mean(), system)
-print(f"loss {theirs[0]:.6f} against {ours[0]:.6f}; largest difference {(theirs - ours).abs().max():.0e}")
+ours = loss_and_gradient(
+    tanks.cost(l2c_course.rollout(tanks, as_law(system), *sample)).mean(), system
+)
+print(
+    f"loss {theirs[0]:.6f} against {ours[0]:.6f}; largest difference {(theirs - ours).abs().max():.0e}"
+)
 assert torch.allclose(theirs, ours, atol=1e-4)
 
 # %% [markdown]
@@ -255,7 +282,9 @@ assert torch.allclose(theirs, ours, atol=1e-4)
 # %%
 def loader(scenarios, name):
     data = DictDataset(scenarios, name=name)
-    return DataLoader(data, batch_size=200, shuffle=name == "train", collate_fn=data.collate_fn)
+    return DataLoader(
+        data, batch_size=200, shuffle=name == "train", collate_fn=data.collate_fn
+    )
 
 
 def train(problem, draw, epochs=12):
@@ -290,11 +319,17 @@ trainer = train(problem, constant_references)
 
 # %%
 handed = handover.to_neuromancer(tanks, seed=SEED)
-print(*handed.system.nodes, *(term.name for term in handed.problem.loss.constraints), sep="\n")
+print(
+    *handed.system.nodes,
+    *(term.name for term in handed.problem.loss.constraints),
+    sep="\n",
+)
 handed.trainer(epoch_verbose=3).train()
 
 loss = handed.problem(handed.data(*sample))["test_loss"]
-assert np.isclose(loss.item(), l2c_course.evaluate(tanks, handed.policy, sample).cost, rtol=1e-4)
+assert np.isclose(
+    loss.item(), l2c_course.evaluate(tanks, handed.policy, sample).cost, rtol=1e-4
+)
 
 # %% [markdown]
 # How good are the two policies? As in lesson 02, we ask MPC. The model is exact, so its first plan tells us its cost. We add `dpc.train`, which needs no library.
@@ -304,7 +339,9 @@ assert np.isclose(loss.item(), l2c_course.evaluate(tanks, handed.policy, sample)
 def optimal_cost(statement, scenarios):
     expert = mpc.MPC(statement, starts=1)
     first = scenarios.xi if scenarios.xi.ndim == 2 else scenarios.xi[:, 0]
-    return np.mean([expert.plan(x0, xi).cost for x0, xi in zip(scenarios.x0, first, strict=True)])
+    return np.mean(
+        [expert.plan(x0, xi).cost for x0, xi in zip(scenarios.x0, first, strict=True)]
+    )
 
 
 test = tanks.sample(120, seed=SEED + 1)
@@ -313,7 +350,9 @@ laws = {
     "to_neuromancer": handed.policy,
     "dpc.train": dpc.train(tanks, seed=SEED),
 }
-costs = pd.Series({name: l2c_course.evaluate(tanks, law, test).cost for name, law in laws.items()})
+costs = pd.Series(
+    {name: l2c_course.evaluate(tanks, law, test).cost for name, law in laws.items()}
+)
 costs["MPC"] = optimal_cost(tanks, test)
 gaps = 100 * (costs / costs["MPC"] - 1)
 assert gaps.iloc[0] > 10 and gaps["to_neuromancer"] < 5 and gaps["dpc.train"] < 5
@@ -330,12 +369,18 @@ pd.DataFrame({"mean cost": costs.round(3), "above MPC (%)": gaps.round(1)})
 # %%
 careless = System(tank_nodes(), nsteps=30, name="closed_loop")
 careless.nodes[-1].unfreeze()
-reported = train(Problem([careless], tank_loss()), constant_references, epochs=6).best_devloss.item()
+reported = train(
+    Problem([careless], tank_loss()), constant_references, epochs=6
+).best_devloss.item()
 
 constants = careless.nodes[-1].callable.block
 true_cost = l2c_course.evaluate(tanks, as_law(careless), test).cost
-print(f"pump {constants.c1.item():.2f} (was 0.08), drains {constants.c2.item():.2f} (was 0.04)")
-print(f"reported loss {reported:.3f}; MPC {costs['MPC']:.3f}; on the true plant {true_cost:.3f}")
+print(
+    f"pump {constants.c1.item():.2f} (was 0.08), drains {constants.c2.item():.2f} (was 0.04)"
+)
+print(
+    f"reported loss {reported:.3f}; MPC {costs['MPC']:.3f}; on the true plant {true_cost:.3f}"
+)
 assert reported < 0.7 * costs["MPC"] and true_cost > costs.iloc[0]
 
 # %%
@@ -383,13 +428,18 @@ assert torch.pow(x, 2)({"x": three}) == 8 and (x**2)({"x": three}) == 9
 # %%
 spike = torch.cat([three, torch.zeros(1, 99, 1)], dim=1)
 assert np.isclose(value(x <= 1, x=spike[:, :10]), 10 * value(x <= 1, x=spike))
-assert value((x <= 1) ^ 2 * 5, x=three) == 2 and value(5 * ((x <= 1) ^ 2), x=three) == 20
+assert (
+    value((x <= 1) ^ 2 * 5, x=three) == 2 and value(5 * ((x <= 1) ^ 2), x=three) == 20
+)
 
 # %% [markdown]
 # **The default network is affine.** Its activation has a shape parameter that starts at the identity, and gets no gradient there. Always pass `nonlin`.
 
 # %%
-default, (a, b) = blocks.MLP(insize=2, outsize=1, hsizes=[32, 32]), 5 * torch.randn(2, 100, 2)
+default, (a, b) = (
+    blocks.MLP(insize=2, outsize=1, hsizes=[32, 32]),
+    5 * torch.randn(2, 100, 2),
+)
 assert torch.allclose(default((a + b) / 2), (default(a) + default(b)) / 2, atol=1e-4)
 default(a).sum().backward()
 assert default.nonlin[0].alpha.grad is None
@@ -403,13 +453,22 @@ assert default.nonlin[0].alpha.grad is None
 # %%
 def input_gradient(step, level, pump):
     u = torch.tensor([[pump, 0.5]], requires_grad=True)
-    return torch.autograd.grad(step(torch.full((1, 2), level), u).sum(), u, allow_unused=True)[0]
+    return torch.autograd.grad(
+        step(torch.full((1, 2), level), u).sum(), u, allow_unused=True
+    )[0]
 
 
 equations = ode.TwoTankParam()
-assert input_gradient(integrators.DiffEqIntegrator(equations, h=1.0, method="rk4"), 0.5, 0.5) is None
+assert (
+    input_gradient(
+        integrators.DiffEqIntegrator(equations, h=1.0, method="rk4"), 0.5, 0.5
+    )
+    is None
+)
 assert not input_gradient(integrators.RK4(equations), 0.0, 0.0).isfinite().all()
-assert input_gradient(lambda x, u: tanks.dynamics(x, u, None), 0.0, 0.0).isfinite().all()
+assert (
+    input_gradient(lambda x, u: tanks.dynamics(x, u, None), 0.0, 0.0).isfinite().all()
+)
 
 # %% [markdown]
 # Three more are worth knowing before you open the library's examples. `System` copies its whole history at each step, so its time and memory grow with the *square* of a long horizon. The building models in
@@ -426,11 +485,18 @@ assert input_gradient(lambda x, u: tanks.dynamics(x, u, None), 0.0, 0.0).isfinit
 # %%
 def last_window(**options):
     copy = Node(lambda r: r, ["r"], ["seen"], name="copy")
-    looking = SystemPreview([copy], {"r": ["copy"]}, preview_length={"r": 2}, nsteps=4, **options)
+    looking = SystemPreview(
+        [copy], {"r": ["copy"]}, preview_length={"r": 2}, nsteps=4, **options
+    )
     return looking({"r": torch.arange(4.0).reshape(1, 4, 1)})["seen"][0, -1].tolist()
 
 
-print("the signal 0, 1, 2, 3 ends with the window", last_window(), "or", last_window(pad_mode="replicate"))
+print(
+    "the signal 0, 1, 2, 3 ends with the window",
+    last_window(),
+    "or",
+    last_window(pad_mode="replicate"),
+)
 assert last_window() == [3, 0, 1] and last_window(pad_mode="replicate") == [3, 3, 3]
 
 # %% [markdown]
@@ -459,7 +525,9 @@ for preview in (0, 10):
         name="closed_loop",
     )
     tracking = 5 * ((variable("x") == variable("r")) ^ 2)
-    train(Problem([followers[preview]], PenaltyLoss([tracking], [])), jumping_references)
+    train(
+        Problem([followers[preview]], PenaltyLoss([tracking], [])), jumping_references
+    )
 
 # %% [markdown]
 # The baseline is MPC that knows the *whole* schedule, which no policy should beat. In the course's statement, its parameter holds all references to come, and `forecast` shifts them along by a step.
@@ -484,9 +552,14 @@ informed = dataclasses.replace(
 schedules = informed.sample(120, seed=SEED)
 data = as_data(*schedules)
 with torch.no_grad():
-    scores = {preview: value(tracking, **follower(data)) for preview, follower in followers.items()}
+    scores = {
+        preview: value(tracking, **follower(data))
+        for preview, follower in followers.items()
+    }
 best = optimal_cost(informed, schedules)
-print(f"cost with no preview {scores[0]:.4f}, with preview {scores[10]:.4f}; informed MPC {best:.4f}")
+print(
+    f"cost with no preview {scores[0]:.4f}, with preview {scores[10]:.4f}; informed MPC {best:.4f}"
+)
 assert best < scores[10] < 1.2 * best and scores[10] < 0.8 * scores[0]
 
 # %%
@@ -498,13 +571,27 @@ def draw_jump(before=0.3, after=0.7, when=15):
     x0, reference = torch.full((1, 2), before), jumping(before, after, when)[None]
     runs = [follower(as_data(x0, reference))["x"][0] for follower in followers.values()]
     runs.append(planner.plan(x0, reference).x)
-    styles = [("no preview", "DPC variant", "-"), ("preview", "DPC", "-"), ("informed MPC", "MPC", "--")]
+    styles = [
+        ("no preview", "DPC variant", "-"),
+        ("preview", "DPC", "-"),
+        ("informed MPC", "MPC", "--"),
+    ]
     fig, axes = plt.subplots(1, 2, sharey=True)
     for tank, ax in enumerate(axes):
         for run, (label, colour, style) in zip(runs, styles, strict=True):
             ax.plot(run[:, tank], style, color=COLOURS[colour], label=label)
-        ax.plot(reference[0], ":", color=COLOURS["reference"], drawstyle="steps-post", label="reference")
-        ax.set(xlabel="step $k$", ylabel=["upper level $x_1$", "lower level $x_2$"][tank], ylim=(0, 1))
+        ax.plot(
+            reference[0],
+            ":",
+            color=COLOURS["reference"],
+            drawstyle="steps-post",
+            label="reference",
+        )
+        ax.set(
+            xlabel="step $k$",
+            ylabel=["upper level $x_1$", "lower level $x_2$"][tank],
+            ylim=(0, 1),
+        )
     fig.legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=4)
     plt.show()
 
@@ -518,7 +605,9 @@ draw_jump()
 # Try a large jump downwards. The tanks can only drain, so are 10 steps of warning enough? And what does the policy without a preview do *before* the jump, when the first reference is very low or very high? Why is that sensible?
 
 # %% tags=["remove-output"]
-plotting.explore(draw_jump, before=(0.2, 0.8, 0.05), after=(0.2, 0.8, 0.05), when=(5, 24))
+plotting.explore(
+    draw_jump, before=(0.2, 0.8, 0.05), after=(0.2, 0.8, 0.05), when=(5, 24)
+)
 
 # %% [markdown]
 # ## Exercises

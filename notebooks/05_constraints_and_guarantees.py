@@ -22,7 +22,7 @@
 # You need lesson 02, Lagrange multipliers, and the binomial distribution.
 
 # %% tags=["set-up", "remove-cell"]
-# On Colab, or for a lone notebook, this installs the course. Where it is installed, this does nothing.
+# Set-up: this installs the course on Colab, and does nothing where it is installed.
 import importlib.util
 import subprocess
 import sys
@@ -30,9 +30,10 @@ import sys
 REPOSITORY = ""
 if not importlib.util.find_spec("l2c_course"):
     if not REPOSITORY:
-        raise RuntimeError("Put the course's git URL in REPOSITORY, or run `python course.py lab` in a copy.")
+        raise RuntimeError("Put the course's git URL in REPOSITORY, or use course.py.")
     print("Fetching the course.", flush=True)
-    command = [sys.executable, "-m", "pip", "install", "--no-deps", f"git+{REPOSITORY}", "lazy-loader"]
+    command = [sys.executable, "-m", "pip", "install", "--no-deps"]
+    command += [f"git+{REPOSITORY}", "lazy-loader"]
     pip = subprocess.run(command, capture_output=True, text=True)
     if pip.returncode:
         raise RuntimeError(pip.stderr)
@@ -50,7 +51,17 @@ from matplotlib.patches import Ellipse
 from scipy import stats
 
 import l2c_course
-from l2c_course import Constraint, dpc, guarantees, maths, mpc, plotting, systems, threads, training
+from l2c_course import (
+    Constraint,
+    dpc,
+    guarantees,
+    maths,
+    mpc,
+    plotting,
+    systems,
+    threads,
+    training,
+)
 from l2c_course.exercises import check, hint
 from l2c_course.plotting import COLOURS
 from l2c_course.policy import mlp
@@ -100,18 +111,24 @@ curves = {
     "exact": bare + rho * np.maximum(0, u),
     "augmented Lagrangian": bare + (force**2 - preloads[-2] ** 2) / (2 * rho),
 }
-assert np.allclose([u[curve.argmin()] for curve in curves.values()], [1 / 3, 0, 1 / 3**4], atol=1e-3)
+assert np.allclose(
+    [u[curve.argmin()] for curve in curves.values()], [1 / 3, 0, 1 / 3**4], atol=1e-3
+)
 print("estimates of the multiplier:", np.round(preloads, 3))
 
 # %%
-PENALTY_COLOURS = dict(zip(curves, [plotting.ORANGE, plotting.GREEN, plotting.PURPLE], strict=True))
+PENALTY_COLOURS = dict(
+    zip(curves, [plotting.ORANGE, plotting.GREEN, plotting.PURPLE], strict=True)
+)
 fig, ax = plt.subplots()
 ax.axvspan(0, 1.2, color="0.93", label="forbidden")
 ax.plot(u, bare, ":", color=plotting.GREY, label="cost alone")
 for name, curve in curves.items():
     ax.plot(u, curve, color=PENALTY_COLOURS[name], label=name)
     ax.plot(u[curve.argmin()], curve.min(), "o", color=PENALTY_COLOURS[name])
-ax.set(xlabel="$u$", ylabel=r"cost + penalty, $\rho = 2$", xlim=(-0.6, 1.2), ylim=(0, 1.3))
+ax.set(
+    xlabel="$u$", ylabel=r"cost + penalty, $\rho = 2$", xlim=(-0.6, 1.2), ylim=(0, 1.3)
+)
 fig.legend(loc="outside right center")
 plt.show()
 
@@ -129,7 +146,10 @@ plt.show()
 # %%
 hover = systems.pvtol()
 free = dpc.train(hover, seed=SEED)
-assert len(free.history.losses) == 160 and l2c_course.evaluate(hover, free).violation_share == 0
+assert (
+    len(free.history.losses) == 160
+    and l2c_course.evaluate(hover, free).violation_share == 0
+)
 
 # %% [markdown]
 # So we add two constraints that bite. The roll rate must stay within 2 rad/s, an inequality at every step. And the
@@ -153,7 +173,9 @@ l2c_course.evaluate(landing, free, flights, tolerance=1e-3)
 
 # %%
 def quadratic(rho):
-    return lambda run: rho / 2 * sum(c.violation(run).square().sum((1, 2)) for c in (roll, touchdown))
+    return lambda run: (
+        rho / 2 * sum(c.violation(run).square().sum((1, 2)) for c in (roll, touchdown))
+    )
 
 
 def exact(rho, constraints=(roll, touchdown)):
@@ -166,11 +188,18 @@ class AugmentedLagrangian:
 
     def __call__(self, run):
         g, h = roll.values(run), touchdown.values(run)
-        forces = [(self.preloads[0] + self.rho * g).relu(), self.preloads[1] + self.rho * h]
+        forces = [
+            (self.preloads[0] + self.rho * g).relu(),
+            self.preloads[1] + self.rho * h,
+        ]
         self.calls += 1
-        if self.calls % 10 == 0:  # ten updates of the weights stand in for a minimisation
+        if (
+            self.calls % 10 == 0
+        ):  # ten updates of the weights stand in for a minimisation
             self.preloads = [force.detach() for force in forces]
-        return sum(force.square().sum((1, 2)) for force in forces) / (2 * self.rho)  # λ² has no gradient
+        return sum(force.square().sum((1, 2)) for force in forces) / (
+            2 * self.rho
+        )  # λ² has no gradient
 
 
 # %%
@@ -181,14 +210,23 @@ def train_with(penalty, problem, start, updates=160):
         run = l2c_course.rollout(problem, policy.act, *examples)
         return (problem.cost(run) + penalty(run)).mean()
 
-    training.fit(policy, loss, updates=updates, learning_rate=0.015, optimiser=training.soap, progress=False)
+    training.fit(
+        policy,
+        loss,
+        updates=updates,
+        learning_rate=0.015,
+        optimiser=training.soap,
+        progress=False,
+    )
     return policy
 
 
 def outcome(policy):
     """On new scenarios: the cost above MPC's in %, and the mean over runs of each constraint's worst violation."""
     report = l2c_course.evaluate(landing, policy, flights)
-    return 100 * (report.cost / optimum - 1), *(report.violations[c.name].mean() for c in (roll, touchdown))
+    return 100 * (report.cost / optimum - 1), *(
+        report.violations[c.name].mean() for c in (roll, touchdown)
+    )
 
 
 # %%
@@ -203,19 +241,34 @@ results = {
 }
 for name, rows in results.items():
     for rho, (gap, rolled, missed) in zip(entries[name][1], rows, strict=True):
-        print(f"{name:21} ρ = {rho:<5} cost {gap:+6.2f}%   roll rate {rolled:.5f}   touchdown {missed:.5f}")
+        print(
+            f"{name:21} ρ = {rho:<5} cost {gap:+6.2f}%   roll rate {rolled:.5f}   touchdown {missed:.5f}"
+        )
 
 # %%
 fig, axes = plt.subplots(1, 2, figsize=(8, 3.4), sharey=True)
 for column, ax in enumerate(axes, start=1):
     ax.axhline(0, ls="--", lw=1, color=COLOURS["MPC"], label="MPC")
-    for (name, rows), offset in zip(results.items(), [(7, -2), (-26, -3), (-4, 7)], strict=True):
+    for (name, rows), offset in zip(
+        results.items(), [(7, -2), (-26, -3), (-4, 7)], strict=True
+    ):
         colour = PENALTY_COLOURS[name]
         ax.plot(rows[:, column], rows[:, 0], "o-", color=colour, label=name)
         for rho, row in zip(entries[name][1], rows, strict=True):
-            ax.annotate(rho, (row[column], row[0]), offset, textcoords="offset points", size=8, color=colour)
+            ax.annotate(
+                rho,
+                (row[column], row[0]),
+                offset,
+                textcoords="offset points",
+                size=8,
+                color=colour,
+            )
     ax.margins(0.15, 0.1)
-axes[0].set(xscale="log", xlabel="mean excess of the roll rate (rad/s)", ylabel="cost above MPC (%)")
+axes[0].set(
+    xscale="log",
+    xlabel="mean excess of the roll rate (rad/s)",
+    ylabel="cost above MPC (%)",
+)
 axes[1].set(xscale="log", xlabel="mean miss at touchdown (m)")
 fig.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
 plt.show()
@@ -224,9 +277,13 @@ plt.show()
 springs, kinks, preloaded = results.values()
 assert springs[0, 0] < 0 and kinks[0, 0] < 0
 assert (np.diff(springs[:3, 1:], axis=0) < 0).all()
-assert (kinks[2, 1:] < springs[2, 1:] / [1, 10]).all() and (preloaded[0, 1:] < springs[1, 1:] / 2).all()
+assert (kinks[2, 1:] < springs[2, 1:] / [1, 10]).all() and (
+    preloaded[0, 1:] < springs[1, 1:] / 2
+).all()
 assert max(abs(springs[3, 0]), abs(kinks[2, 0]), abs(preloaded[:, 0]).min()) < 5
-assert kinks[3, 0] > kinks[2, 0] and all((rows[:, 2] > 1e-5).all() for rows in results.values())
+assert kinks[3, 0] > kinks[2, 0] and all(
+    (rows[:, 2] > 1e-5).all() for rows in results.values()
+)
 
 # %% [markdown]
 # Each point is one training, labelled with its weight, and MPC is at zero violation, infinitely far to the left. All of this is *observed*.
@@ -286,21 +343,32 @@ assert kinks[3, 0] > kinks[2, 0] and all((rows[:, 2] > 1e-5).all() for rows in r
 # %%
 problem = systems.obstacle()
 with training.seeded(SEED):
-    start = dpc.Policy(problem, mlp(11, 2, width=64, depth=3))  # the network that dpc.train will take
+    start = dpc.Policy(
+        problem, mlp(11, 2, width=64, depth=3)
+    )  # the network that dpc.train will take
 blunt = train_with(exact(3.0, problem.constraints), problem, start, updates=300)
 policy = dpc.train(problem, seed=SEED)
-print(f"dpc.train took {len(policy.history.losses)} updates and {policy.history.seconds:.0f} s")
+print(
+    f"dpc.train took {len(policy.history.losses)} updates and {policy.history.seconds:.0f} s"
+)
 
 # %%
-expert = mpc.MPC(problem)  # the best of several first guesses, since it too finds only local optima
+expert = mpc.MPC(
+    problem
+)  # the best of several first guesses, since it too finds only local optima
 controllers = {"heavy from the start": blunt, "DPC": policy, "MPC": expert}
 reports = {
     name: l2c_course.evaluate(problem, law, 60, seed=SEED + 1, tolerance=1e-3)
     for name, law in controllers.items()
 }
-gaps = {name: 100 * (report.cost / reports["MPC"].cost - 1) for name, report in reports.items()}
+gaps = {
+    name: 100 * (report.cost / reports["MPC"].cost - 1)
+    for name, report in reports.items()
+}
 assert gaps["DPC"] < 9 and gaps["heavy from the start"] > 12
-l2c_course.compare(reports).assign(**{"above MPC (%)": np.round(list(gaps.values()), 1)})
+l2c_course.compare(reports).assign(
+    **{"above MPC (%)": np.round(list(gaps.values()), 1)}
+)
 
 # %% [markdown]
 # The rounds come within 9% of MPC, and the blunt policy is over 12% above it (*observed*; the [results page](../book/results.md) has larger samples).
@@ -309,7 +377,9 @@ l2c_course.compare(reports).assign(**{"above MPC (%)": np.round(list(gaps.values
 
 # %%
 def at_heights(heights):
-    return problem.scenarios([[0, 0]] * len(heights), [[1, 0, 2, 0.5, d] for d in heights])
+    return problem.scenarios(
+        [[0, 0]] * len(heights), [[1, 0, 2, 0.5, d] for d in heights]
+    )
 
 
 def draw_obstacle(ax, b, c, d):
@@ -324,11 +394,23 @@ def passes_above(x, xi):
 
 # %%
 family = at_heights(np.linspace(0, 0.4, 8))
-paths = {name: l2c_course.rollout(problem, law, *family).x for name, law in controllers.items()}
+paths = {
+    name: l2c_course.rollout(problem, law, *family).x
+    for name, law in controllers.items()
+}
 fig, axes = plt.subplots(1, 3, figsize=(9, 2.9), sharey=True)
-for ax, (name, x), colour in zip(axes, paths.items(), ["DPC variant", "DPC", "MPC"], strict=True):
+for ax, (name, x), colour in zip(
+    axes, paths.items(), ["DPC variant", "DPC", "MPC"], strict=True
+):
     draw_obstacle(ax, 2, 0.5, 0)
-    ax.plot(x[..., 0].T, x[..., 1].T - family.xi[:, 4], ".-", color=COLOURS[colour], lw=0.8, ms=3)
+    ax.plot(
+        x[..., 0].T,
+        x[..., 1].T - family.xi[:, 4],
+        ".-",
+        color=COLOURS[colour],
+        lw=0.8,
+        ms=3,
+    )
     ax.set(title=name, ylabel="$x_2 - d$")
 axes[0].legend(loc="upper left")
 plt.show()
@@ -349,11 +431,15 @@ assert routes == {"heavy from the start": 1, "DPC": 2, "MPC": 2}
 low, high = 0.0, 0.4
 for _ in range(20):
     middle = at_heights([(low + high) / 2])
-    above = passes_above(l2c_course.rollout(problem, policy, *middle).x, middle.xi).item()
+    above = passes_above(
+        l2c_course.rollout(problem, policy, *middle).x, middle.xi
+    ).item()
     low, high = ((low + high) / 2, high) if above else (low, (low + high) / 2)
 
 heights = low + np.linspace(-0.005, 0.005, 4001)
-intrusions = l2c_course.evaluate(problem, policy, at_heights(heights)).violations["obstacle"]
+intrusions = l2c_course.evaluate(problem, policy, at_heights(heights)).violations[
+    "obstacle"
+]
 fig, ax = plt.subplots(figsize=(7, 2.4))
 ax.plot(heights, intrusions, color=COLOURS["DPC"], label="DPC")
 ax.axhline(0.25**2, ls=":", color=plotting.GREY, label="through the centre")
@@ -397,7 +483,9 @@ def arrives(run):
     return (run.x[:, -1] - run.xi[:, -1, :2]).norm(dim=-1) < 0.05
 
 
-certificate = guarantees.certify(problem, policy, scenarios=10_000, seed=SEED, stable=arrives, delta=0.01)
+certificate = guarantees.certify(
+    problem, policy, scenarios=10_000, seed=SEED, stable=arrives, delta=0.01
+)
 assert certificate.bound > max(0.97, certificate.hoeffding + 0.01)
 certificate
 
@@ -416,7 +504,10 @@ def straight(x, xi, k):
 
 
 runs = l2c_course.rollout(problem, straight, *problem.sample(2000, seed=SEED))
-stable, safe = arrives(runs).numpy(), (problem.constraints[0].violation(runs) == 0).all((1, 2)).numpy()
+stable, safe = (
+    arrives(runs).numpy(),
+    (problem.constraints[0].violation(runs) == 0).all((1, 2)).numpy(),
+)
 average, joint = (stable.mean() + safe.mean()) / 2, (stable & safe).mean()
 print(
     f"stable {stable.mean():.0%}, safe {safe.mean():.0%}, their average {average:.0%}, both at once {joint:.0%}"
@@ -453,10 +544,14 @@ assert wrong["normal approximation"].max() > 0.5
 
 # %%
 fig, (left, right) = plt.subplots(1, 2, figsize=(8, 3.2))
-for name, colour in zip(rules, [plotting.GREY, plotting.GREEN, plotting.PURPLE], strict=True):
+for name, colour in zip(
+    rules, [plotting.GREY, plotting.GREEN, plotting.PURPLE], strict=True
+):
     left.semilogx(sizes, 100 * wrong[name], ".-", color=colour, label=name)
     right.loglog(sizes, 1 - np.mean(claims[name], axis=1), ".-", color=colour)
-left.axhline(5, ls=":", color=COLOURS["reference"], label="promise (left), truth (right)")
+left.axhline(
+    5, ls=":", color=COLOURS["reference"], label="promise (left), truth (right)"
+)
 right.axhline(0.01, ls=":", color=COLOURS["reference"])
 left.set(xlabel="runs $m$", ylabel="wrong certificates (%)")
 right.set(xlabel="runs $m$", ylabel="mean bound on failure")
@@ -501,14 +596,22 @@ plotting.show_source(SafetyFilter.act)
 # %%
 def draw_filtered(ax, guard, scenario):
     draw_obstacle(ax, *scenario.xi[0, 2:].tolist())
-    alone, filtered = (l2c_course.rollout(problem, law, *scenario).x[0] for law in (guard.controller, guard))
+    alone, filtered = (
+        l2c_course.rollout(problem, law, *scenario).x[0]
+        for law in (guard.controller, guard)
+    )
     ax.plot(*alone.T, "o-", color=COLOURS["DPC"], lw=2.5, ms=5, label="unfiltered")
-    ax.plot(*filtered.T, ".-", color=COLOURS["safety filter"], lw=1, ms=5, label="filtered")
+    ax.plot(
+        *filtered.T, ".-", color=COLOURS["safety filter"], lw=1, ms=5, label="filtered"
+    )
     ax.plot(*scenario.xi[0, :2], "*", color=COLOURS["reference"], label="goal")
     ax.set(xlim=(-0.1, 1.15), ylim=(-0.45, 0.8))
 
 
-guarded, guarded_straight = SafetyFilter(problem, policy), SafetyFilter(problem, straight)
+guarded, guarded_straight = (
+    SafetyFilter(problem, policy),
+    SafetyFilter(problem, straight),
+)
 fig, (left, right) = plt.subplots(1, 2, figsize=(8, 3.4))
 draw_filtered(left, guarded, at_heights([heights[intrusions.argmax()]]))
 draw_filtered(right, guarded_straight, at_heights([0.1]))
@@ -522,18 +625,28 @@ plt.show()
 # are feasible, since one step can take the point clear of any of these obstacles.
 
 # %%
-plain, shielded = (l2c_course.evaluate(problem, law, 1000, seed=SEED + 2) for law in (policy, guarded))
+plain, shielded = (
+    l2c_course.evaluate(problem, law, 1000, seed=SEED + 2) for law in (policy, guarded)
+)
 changed = (shielded.costs != plain.costs).float().mean()
 print(
     f"the filter changed {changed:.1%} of the runs, and the mean cost by {shielded.cost / plain.cost - 1:+.2%}"
 )
-assert shielded.worst_violation < 1e-6 and changed < 0.04 and shielded.cost < 1.03 * plain.cost
+assert (
+    shielded.worst_violation < 1e-6
+    and changed < 0.04
+    and shielded.cost < 1.03 * plain.cost
+)
 l2c_course.compare({"DPC": plain, "DPC, filtered": shielded})
 
 # %%
-careless = l2c_course.evaluate(problem, guarded_straight, problem.sample(60, seed=SEED + 1).select(slice(15)))
+careless = l2c_course.evaluate(
+    problem, guarded_straight, problem.sample(60, seed=SEED + 1).select(slice(15))
+)
 ratio = careless.cost / reports["MPC"].costs[:15].mean()
-print(f"straight, filtered: worst violation {careless.worst_violation:g}, at {ratio:.2f} times MPC's cost")
+print(
+    f"straight, filtered: worst violation {careless.worst_violation:g}, at {ratio:.2f} times MPC's cost"
+)
 print(f"MPC takes {1e3 * reports['MPC'].seconds_per_action:.2g} ms for an action")
 assert careless.worst_violation < 1e-6 and ratio > 1.15
 
@@ -553,7 +666,9 @@ def explore_obstacle(b=2.0, c=0.5, d=0.1):
     plt.show()
 
 
-plotting.explore(explore_obstacle, b=(0.4, 3.0, 0.1), c=(0.2, 0.8, 0.05), d=(-0.2, 0.5, 0.01))
+plotting.explore(
+    explore_obstacle, b=(0.4, 3.0, 0.1), c=(0.2, 0.8, 0.05), d=(-0.2, 0.5, 0.01)
+)
 
 # %% [markdown]
 # ## Breaking it: the world is not the test bench
@@ -568,7 +683,9 @@ def widened(factor):
     def distribution(count, rng):
         x0, xi = problem.draw(4 * count, rng)
         xi[:, 2] /= factor**2
-        reachable = problem.constraints[0].function(xi[:, :2], xi) < 0  # the goal is still outside
+        reachable = (
+            problem.constraints[0].function(xi[:, :2], xi) < 0
+        )  # the goal is still outside
         return x0[reachable][:count], xi[reachable][:count]
 
     return dataclasses.replace(problem, distribution=distribution)
@@ -576,7 +693,9 @@ def widened(factor):
 
 factors = [1, 1.1, 1.25, 1.5, 1.75, 2]
 shares = [
-    guarantees.certify(widened(f), policy, 2000, SEED + 1, stable=arrives).successes / 2000 for f in factors
+    guarantees.certify(widened(f), policy, 2000, SEED + 1, stable=arrives).successes
+    / 2000
+    for f in factors
 ]
 rescued = l2c_course.evaluate(widened(2), guarded, 20, seed=SEED)
 assert shares[0] > certificate.bound - 0.01 and shares[-1] < certificate.bound - 0.05
@@ -585,11 +704,18 @@ assert rescued.worst_violation < 1e-6
 # %%
 fig, ax = plt.subplots(figsize=(7, 2.8))
 ax.plot(factors, shares, "o-", color=COLOURS["DPC"], label="share of 2,000 runs")
-ax.axhline(certificate.bound, ls=":", color=COLOURS["reference"], label="certified, for the factor 1")
+ax.axhline(
+    certificate.bound,
+    ls=":",
+    color=COLOURS["reference"],
+    label="certified, for the factor 1",
+)
 ax.set(xlabel="factor on the obstacle's width", ylabel="success")
 ax.legend()
 plt.show()
-print(f"with the filter, at twice the width: worst violation {rescued.worst_violation:g} in 20 runs")
+print(
+    f"with the filter, at twice the width: worst violation {rescued.worst_violation:g} in 20 runs"
+)
 
 # %% [markdown]
 # The share of successes falls through the certified bound, and nothing in the policy's output says so. The certificate is not wrong: it answered another question. The filter
@@ -599,7 +725,10 @@ print(f"with the filter, at twice the width: worst violation {rescued.worst_viol
 
 # %%
 windy = dataclasses.replace(
-    problem, dynamics=lambda x, u, xi: problem.dynamics(x, u, xi) + maths.constant([0, 0.01], like=x)
+    problem,
+    dynamics=lambda x, u, xi: (
+        problem.dynamics(x, u, xi) + maths.constant([0, 0.01], like=x)
+    ),
 )
 blown = l2c_course.evaluate(windy, guarded, 30, seed=SEED, tolerance=1e-3)
 print(

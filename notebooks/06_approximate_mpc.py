@@ -24,7 +24,7 @@
 # You need MPC and LQR from lesson 01, policies from lesson 02, and the statistical bounds of lesson 05.
 
 # %% tags=["set-up", "remove-cell"]
-# On Colab, or for a lone notebook, this installs the course. Where it is installed, this does nothing.
+# Set-up: this installs the course on Colab, and does nothing where it is installed.
 import importlib.util
 import subprocess
 import sys
@@ -32,9 +32,10 @@ import sys
 REPOSITORY = ""
 if not importlib.util.find_spec("l2c_course"):
     if not REPOSITORY:
-        raise RuntimeError("Put the course's git URL in REPOSITORY, or run `python course.py lab` in a copy.")
+        raise RuntimeError("Put the course's git URL in REPOSITORY, or use course.py.")
     print("Fetching the course.", flush=True)
-    command = [sys.executable, "-m", "pip", "install", "--no-deps", f"git+{REPOSITORY}", "lazy-loader"]
+    command = [sys.executable, "-m", "pip", "install", "--no-deps"]
+    command += [f"git+{REPOSITORY}", "lazy-loader"]
     pip = subprocess.run(command, capture_output=True, text=True)
     if pip.returncode:
         raise RuntimeError(pip.stderr)
@@ -53,7 +54,16 @@ import torch
 from torch import nn
 
 import l2c_course
-from l2c_course import guarantees, imitation, lqr, mpc, plotting, systems, threads, training
+from l2c_course import (
+    guarantees,
+    imitation,
+    lqr,
+    mpc,
+    plotting,
+    systems,
+    threads,
+    training,
+)
 from l2c_course.exercises import check, hint
 from l2c_course.plotting import COLOURS
 from l2c_course.progress import progress_bar
@@ -107,9 +117,13 @@ plotting.show_source(imitation.solve_each)
 states = reactor.sample(200, seed=SEED).x0
 began = perf_counter()
 labels = imitation.label(reactor, states, starts=1, workers=2)
-print(f"{len(labels)} labels in {perf_counter() - began:.0f} s, starting the workers included")
+print(
+    f"{len(labels)} labels in {perf_counter() - began:.0f} s, starting the workers included"
+)
 print("failed solves:", dict(labels.failures))
-assert len(labels) + labels.failures.total() == 200 and 30 < labels.failures.total() < 90
+assert (
+    len(labels) + labels.failures.total() == 200 and 30 < labels.failures.total() < 90
+)
 
 cloned = imitation.clone(reactor, labels, seed=SEED, stationary=True)
 
@@ -123,7 +137,13 @@ def draw_law(ax, policy, reach):
     x1, x2 = (torch.linspace(-reach, reach, 80) + centre for centre in X_E)
     u = policy(torch.cartesian_prod(x1, x2)).view(80, 80).T
     ax.set(**AXES, xlim=(x1[0], x1[-1]), ylim=(x2[0], x2[-1]))
-    return ax.imshow(u, origin="lower", extent=(*ax.get_xlim(), *ax.get_ylim()), aspect="auto", **FLOW)
+    return ax.imshow(
+        u,
+        origin="lower",
+        extent=(*ax.get_xlim(), *ax.get_ylim()),
+        aspect="auto",
+        **FLOW,
+    )
 
 
 # %%
@@ -159,10 +179,15 @@ assert saturated > 0.7
 START, STEPS = torch.tensor([[0.2, 0.62]]), 200
 shown = l2c_course.rollout(reactor, expert, START, steps=STEPS)
 recording = imitation.Labels.along(shown)
-clones = [imitation.clone(reactor, recording, 4 * SEED + i, stationary=True, updates=150) for i in range(4)]
+clones = [
+    imitation.clone(reactor, recording, 4 * SEED + i, stationary=True, updates=150)
+    for i in range(4)
+]
 
 fit_error = torch.stack([(clone(recording.x) - recording.u).abs() for clone in clones])
-print(f"error on the recording: mean {fit_error.mean():.4f}, largest {fit_error.max():.4f}")
+print(
+    f"error on the recording: mean {fit_error.mean():.4f}, largest {fit_error.max():.4f}"
+)
 assert fit_error.mean() < 0.01 and fit_error.max() < 0.1
 
 # %% [markdown]
@@ -175,20 +200,26 @@ def tripped(x):
     return (x - X_E).abs().amax(-1, keepdim=True) > 0.2
 
 
-guarded = dataclasses.replace(reactor, dynamics=lambda x, u, xi: x.where(tripped(x), reactor.step(x, u, xi)))
+guarded = dataclasses.replace(
+    reactor, dynamics=lambda x, u, xi: x.where(tripped(x), reactor.step(x, u, xi))
+)
 nudges = np.random.default_rng(SEED).uniform(-0.005, 0.005, (20, 2))
 nearby = torch.cat([START, START + START.new_tensor(nudges)])
 
 
 def straying(policy):
-    return (l2c_course.rollout(guarded, policy, nearby, steps=STEPS).x - shown.x).norm(dim=-1)
+    return (l2c_course.rollout(guarded, policy, nearby, steps=STEPS).x - shown.x).norm(
+        dim=-1
+    )
 
 
 def draw_drift(ax, policy, colour, label):
     """Plot each run's distance from the recording, and return these distances."""
     distances = straying(policy)
     ax.semilogy(distances[1:].T, color=colour, lw=0.6, alpha=0.5)
-    ax.semilogy(range(1, STEPS + 1), distances[0, 1:], color=colour, lw=2.5, label=label)
+    ax.semilogy(
+        range(1, STEPS + 1), distances[0, 1:], color=colour, lw=2.5, label=label
+    )
     ax.set(xlabel="step $k$", ylabel="distance from the recording", ylim=(1e-6, 1))
     return distances
 
@@ -196,11 +227,15 @@ def draw_drift(ax, policy, colour, label):
 # %%
 parrot = max(clones, key=lambda clone: straying(clone)[:, -1].mean())
 fig, ax = plt.subplots()
-drift = draw_drift(ax, parrot, COLOURS["approximate MPC"], "the same start (thin: nearby starts)")
+drift = draw_drift(
+    ax, parrot, COLOURS["approximate MPC"], "the same start (thin: nearby starts)"
+)
 ax.legend(loc="lower right")
 plt.show()
 alarms = int((drift[:, -1] > 0.19).sum())
-print(f"same start: {drift[0, 1]:.0e} after one step, {drift[0].max():.0e} at most; {alarms} of 21 runs trip")
+print(
+    f"same start: {drift[0, 1]:.0e} after one step, {drift[0].max():.0e} at most; {alarms} of 21 runs trip"
+)
 assert drift[0].max() > 3 * drift[0, 1] and drift[:, -1].max() > 2 * drift[:, 0].max()
 
 # %% [markdown]
@@ -222,14 +257,18 @@ assert drift[0].max() > 3 * drift[0, 1] and drift[:, -1].max() > 2 * drift[:, 0]
 
 # %%
 def growth(policy):
-    closed = torch.autograd.functional.jacobian(lambda x: reactor.step(x, policy(x), None), X_E)
+    closed = torch.autograd.functional.jacobian(
+        lambda x: reactor.step(x, policy(x), None), X_E
+    )
     return torch.linalg.eigvals(closed).abs().max().item()
 
 
 # Near the operating point no bound is active, and there the expert acts as LQR does.
 regulator = lqr.LQR(reactor, REACTOR_STATE, REACTOR_INPUT, stationary=True)
 growths = np.array([growth(clone) for clone in clones])
-print(f"growth of an error in each step: expert {growth(regulator):.2f}, clones {growths.round(2)}")
+print(
+    f"growth of an error in each step: expert {growth(regulator):.2f}, clones {growths.round(2)}"
+)
 assert growth(regulator) < 0.8 and growths.max() > 1
 
 # %% [markdown]
@@ -247,21 +286,35 @@ assert growth(regulator) < 0.8 and growths.max() > 1
 # %%
 def dagger(policy, labels, x0, steps, stride, updates):
     """One round: the new policy, and all labels so far. Of each run, every `stride`-th state is labelled."""
-    visited = l2c_course.rollout(guarded, policy, x0, steps=steps).x[:, ::stride].flatten(0, 1)
-    labels += imitation.label(reactor, visited[~tripped(visited)[:, 0]], starts=1, workers=2)
-    return imitation.clone(reactor, labels, seed=SEED, stationary=True, updates=updates), labels
+    visited = (
+        l2c_course.rollout(guarded, policy, x0, steps=steps)
+        .x[:, ::stride]
+        .flatten(0, 1)
+    )
+    labels += imitation.label(
+        reactor, visited[~tripped(visited)[:, 0]], starts=1, workers=2
+    )
+    return imitation.clone(
+        reactor, labels, seed=SEED, stationary=True, updates=updates
+    ), labels
 
 
 repaired, corrections = dagger(parrot, recording, START, STEPS, stride=5, updates=150)
-print(f"{len(corrections) - len(recording)} new labels; growth of an error: {growth(repaired):.2f}")
+print(
+    f"{len(corrections) - len(recording)} new labels; growth of an error: {growth(repaired):.2f}"
+)
 
 # %%
 fig, axes = plt.subplots(1, 3, figsize=(10, 3.3), width_ratios=[1, 1, 1.15])
-for ax, law, title in zip(axes, [parrot, repaired], ["cloned", "after one round of DAgger"], strict=False):
+for ax, law, title in zip(
+    axes, [parrot, repaired], ["cloned", "after one round of DAgger"], strict=False
+):
     image = draw_law(ax, law, 0.07)
     ax.plot(*recording.x.T, ".", color="white", mec="black", mew=0.4, ms=7)
     ax.set_title(title)
-axes[1].plot(*corrections.x[STEPS:].T, ".", color=COLOURS["MPC"], ms=4, label="new labels")
+axes[1].plot(
+    *corrections.x[STEPS:].T, ".", color=COLOURS["MPC"], ms=4, label="new labels"
+)
 axes[1].plot([], ".", color="white", mec="black", label="the recording")
 fig.colorbar(image, ax=axes[1], label="coolant $u$")
 draw_drift(axes[2], parrot, COLOURS["approximate MPC"], "cloned")
@@ -282,17 +335,33 @@ assert growth(repaired) < 0.9 and healed[:, -1].max() < 1e-3
 # %% tags=["remove-output"]
 def kick(after_dagger=False, concentration=0.0, temperature=0.01):
     law = repaired if after_dagger else parrot
-    path = l2c_course.rollout(guarded, law, X_E + torch.tensor([concentration, temperature]), steps=50).x[0]
+    path = l2c_course.rollout(
+        guarded, law, X_E + torch.tensor([concentration, temperature]), steps=50
+    ).x[0]
     _, axis = plt.subplots(figsize=(5, 3.4))
     draw_law(axis, law, 0.2)
-    axis.plot(*path.T, ".-", color=COLOURS["approximate MPC"], mec="black", mew=0.4, label="50 steps")
+    axis.plot(
+        *path.T,
+        ".-",
+        color=COLOURS["approximate MPC"],
+        mec="black",
+        mew=0.4,
+        label="50 steps",
+    )
     axis.plot(*X_E, "*", color="white", mec="black", ms=12, label="operating point")
-    axis.set_title("alarm" if tripped(path[-1]) else f"ends {(path[-1] - X_E).norm():.4f} away")
+    axis.set_title(
+        "alarm" if tripped(path[-1]) else f"ends {(path[-1] - X_E).norm():.4f} away"
+    )
     axis.legend(loc="lower left", frameon=True)
     plt.show()
 
 
-plotting.explore(kick, after_dagger=False, concentration=(-0.15, 0.15, 0.01), temperature=(-0.1, 0.1, 0.01))
+plotting.explore(
+    kick,
+    after_dagger=False,
+    concentration=(-0.15, 0.15, 0.01),
+    temperature=(-0.1, 0.1, 0.01),
+)
 
 # %% [markdown]
 # ### A policy for the whole operating range
@@ -301,16 +370,27 @@ plotting.explore(kick, after_dagger=False, concentration=(-0.15, 0.15, 0.01), te
 # inside the feasible states, and run two rounds from there. The baseline is LQR, clipped to the bounds.
 
 # %%
-operating = dataclasses.replace(reactor, distribution=l2c_course.uniform([(0.07, 0.4), (0.58, 0.74)]))
+operating = dataclasses.replace(
+    reactor, distribution=l2c_course.uniform([(0.07, 0.4), (0.58, 0.74)])
+)
 policy, aggregate = cloned, labels
 for starts in operating.sample(80, seed=SEED + 1).x0.split(40):
-    policy, aggregate = dagger(policy, aggregate, starts, steps=16, stride=4, updates=400)
+    policy, aggregate = dagger(
+        policy, aggregate, starts, steps=16, stride=4, updates=400
+    )
 
 test = operating.sample(30, seed=SEED + 2)
 controllers = {"LQR": regulator, "cloned": cloned, "DAgger": policy, "MPC": expert}
-reports = {name: l2c_course.evaluate(operating, law, test) for name, law in controllers.items()}
-gaps = {name: 100 * (report.cost / reports["MPC"].cost - 1) for name, report in reports.items()}
-l2c_course.compare(reports).assign(**{"above MPC (%)": np.round(list(gaps.values()), 2)})
+reports = {
+    name: l2c_course.evaluate(operating, law, test) for name, law in controllers.items()
+}
+gaps = {
+    name: 100 * (report.cost / reports["MPC"].cost - 1)
+    for name, report in reports.items()
+}
+l2c_course.compare(reports).assign(
+    **{"above MPC (%)": np.round(list(gaps.values()), 2)}
+)
 
 # %%
 print(f"{len(aggregate)} labels in all")
@@ -357,7 +437,9 @@ def worst_error(policy, x, longest=60):
 
 # %%
 ETA, RUNS = 0.2, 150
-errors = np.array([worst_error(policy, x) for x in progress_bar(operating.sample(RUNS, SEED + 3).x0)])
+errors = np.array(
+    [worst_error(policy, x) for x in progress_bar(operating.sample(RUNS, SEED + 3).x0)]
+)
 close = guarantees.Certificate(
     int((errors <= ETA).sum()), RUNS, 0.01, f"within {ETA} of MPC until it arrives"
 )
@@ -368,8 +450,15 @@ close
 etas = np.geomspace(1e-3, 2, 200)
 counts = (errors <= etas[:, None]).sum(1)
 fig, ax = plt.subplots()
-ax.semilogx(etas, counts / RUNS, color=COLOURS["approximate MPC"], label="share of successes")
-ax.semilogx(etas, [guarantees.hoeffding(n, RUNS) for n in counts], "k--", label="Hoeffding's bound")
+ax.semilogx(
+    etas, counts / RUNS, color=COLOURS["approximate MPC"], label="share of successes"
+)
+ax.semilogx(
+    etas,
+    [guarantees.hoeffding(n, RUNS) for n in counts],
+    "k--",
+    label="Hoeffding's bound",
+)
 ax.axvline(ETA, color=plotting.GREY, lw=1, label=r"our $\eta$")
 ax.set(xlabel=r"allowed error $\eta$", ylabel="chance of success", ylim=(0, 1.02))
 ax.legend()
@@ -384,9 +473,17 @@ plt.show()
 # those directly, as in lesson 05. That needs no expert, so 10,000 runs take a moment.
 
 # %%
-assert round(np.sqrt(np.log(200) / (2 * RUNS)), 2) == 0.13 and np.log(200) / (2 * 0.01**2) > 26_000
+assert (
+    round(np.sqrt(np.log(200) / (2 * RUNS)), 2) == 0.13
+    and np.log(200) / (2 * 0.01**2) > 26_000
+)
 safe = guarantees.certify(
-    operating, policy, 10_000, SEED, steps=60, stable=lambda run: (run.x[:, -1] - X_E).norm(dim=-1) < 0.02
+    operating,
+    policy,
+    10_000,
+    SEED,
+    steps=60,
+    stable=lambda run: (run.x[:, -1] - X_E).norm(dim=-1) < 0.02,
 )
 assert safe.bound > 0.99
 safe
@@ -415,12 +512,18 @@ safe
 # linear too, so they cut out a polygon. Hence the law is **piecewise affine**, and it is continuous since $H \succ 0$ (Bemporad et al.). We try all $3^5$ guesses on a grid of states.
 
 # %%
-short = dataclasses.replace(systems.double_integrator(horizon=5), constraints=()).to(torch.float64)
+short = dataclasses.replace(systems.double_integrator(horizon=5), constraints=()).to(
+    torch.float64
+)
 (H, G), _ = torch.autograd.functional.hessian(
-    lambda U, x: short.cost(l2c_course.rollout(short, lambda x, xi, k: U[None, k, None], x)).sum(),
+    lambda U, x: short.cost(
+        l2c_course.rollout(short, lambda x, xi, k: U[None, k, None], x)
+    ).sum(),
     (torch.zeros(5).double(), torch.zeros(2).double()),
 )
-grid = torch.cartesian_prod(torch.linspace(-4, 4, 161), torch.linspace(-2, 2, 81)).double()
+grid = torch.cartesian_prod(
+    torch.linspace(-4, 4, 161), torch.linspace(-2, 2, 81)
+).double()
 
 
 def affine(coefficients, x):
@@ -429,16 +532,23 @@ def affine(coefficients, x):
 
 
 # %%
-regions, first_input = 0, torch.zeros(len(grid), 3).double()  # the affine function of u₀, at each state
+regions, first_input = (
+    0,
+    torch.zeros(len(grid), 3).double(),
+)  # the affine function of u₀, at each state
 for guess in itertools.product([-1.0, 0.0, 1.0], repeat=5):
     side = H.new_tensor(guess)
     free, plan = side == 0, torch.column_stack([0 * G, side])
-    plan[free] = -torch.linalg.solve(H[free][:, free], torch.column_stack([G, H @ side])[free])
+    plan[free] = -torch.linalg.solve(
+        H[free][:, free], torch.column_stack([G, H @ side])[free]
+    )
     U = affine(plan, grid)
     right = ((U.abs() <= 1 + 1e-9) & (side * (U @ H + grid @ G.T) <= 1e-9)).all(1)
     first_input[right], regions = plan[0], regions + int(right.any())
 pieces, piece_at = first_input.round(decimals=12).unique(dim=0, return_inverse=True)
-print(f"{regions} regions, in which the first input follows {len(pieces)} different affine functions")
+print(
+    f"{regions} regions, in which the first input follows {len(pieces)} different affine functions"
+)
 
 # %% [markdown]
 # A continuous function made of affine pieces $p_j$ can be written without its regions. At a state $x$, take the pieces that lie on or above the function. Their minimum touches the
@@ -455,13 +565,17 @@ print(f"{regions} regions, in which the first input follows {len(pieces)} differ
 values = affine(pieces, grid)
 above = values >= values.gather(1, piece_at[:, None]) - 1e-9
 sets = {frozenset(np.flatnonzero(row).tolist()) for row in np.unique(above, axis=0)}
-sets = [S for S in sets if not any(other < S for other in sets)]  # A larger set has a lower minimum.
+sets = [
+    S for S in sets if not any(other < S for other in sets)
+]  # A larger set has a lower minimum.
 units = sum(map(len, sets)) - 1
 
 
 def built(x):
     p = affine(pieces, x).unbind(1)
-    minima = [reduce(lambda a, b: a - torch.relu(a - b), [p[j] for j in S]) for S in sets]
+    minima = [
+        reduce(lambda a, b: a - torch.relu(a - b), [p[j] for j in S]) for S in sets
+    ]
     return reduce(lambda a, b: a + torch.relu(b - a), minima)
 
 
@@ -470,19 +584,30 @@ def built(x):
 
 # %%
 with training.seeded(SEED):
-    network = nn.Sequential(nn.Linear(2, 32), nn.ReLU(), nn.Linear(32, 32), nn.ReLU(), nn.Linear(32, 1))
+    network = nn.Sequential(
+        nn.Linear(2, 32), nn.ReLU(), nn.Linear(32, 32), nn.ReLU(), nn.Linear(32, 1)
+    )
     network, law_on_grid = network.double().append(nn.Hardtanh()), built(grid)
 
     def misfit():
         rows = torch.randint(len(grid), (512,))
         return (network(grid[rows])[:, 0] - law_on_grid[rows]).square().mean()
 
-    training.fit(network, misfit, updates=500, learning_rate=0.01, optimiser=training.soap)
+    training.fit(
+        network, misfit, updates=500, learning_rate=0.01, optimiser=training.soap
+    )
 
-fresh, solver = short.sample(300, seed=SEED).x0, mpc.MPC(short, starts=1, options={"tol": 1e-12})
+fresh, solver = (
+    short.sample(300, seed=SEED).x0,
+    mpc.MPC(short, starts=1, options={"tol": 1e-12}),
+)
 truth = fresh.new_tensor([solver.plan(x).u[0, 0] for x in fresh])
-built_error, trained_error = ((u - truth).abs().max() for u in (built(fresh), network(fresh)[:, 0]))
-print(f"largest error: built, {units} ReLUs: {built_error:.0e}; trained, 64 ReLUs: {trained_error:.0e}")
+built_error, trained_error = (
+    (u - truth).abs().max() for u in (built(fresh), network(fresh)[:, 0])
+)
+print(
+    f"largest error: built, {units} ReLUs: {built_error:.0e}; trained, 64 ReLUs: {trained_error:.0e}"
+)
 assert built_error < 1e-5 and trained_error > 100 * built_error and units < 64
 
 # %%
@@ -490,11 +615,18 @@ fig, axes = plt.subplots(1, 3, figsize=(10, 2.8), sharey=True)
 panels = {
     "one colour for each affine piece": (piece_at, "viridis"),
     "$u_0$ of the built network": (law_on_grid, "cividis"),
-    "error of the trained network": ((network(grid)[:, 0].detach() - law_on_grid).abs(), "Greys"),
+    "error of the trained network": (
+        (network(grid)[:, 0].detach() - law_on_grid).abs(),
+        "Greys",
+    ),
 }
 for ax, (title, (field, colours)) in zip(axes, panels.items(), strict=True):
     image = ax.imshow(
-        field.view(161, 81).T, origin="lower", extent=(-4, 4, -2, 2), aspect="auto", cmap=colours
+        field.view(161, 81).T,
+        origin="lower",
+        extent=(-4, 4, -2, 2),
+        aspect="auto",
+        cmap=colours,
     )
     if field.is_floating_point():
         fig.colorbar(image)
@@ -513,7 +645,9 @@ plt.show()
 # If it is high, the expert passes below. The rest of an optimal plan is optimal, so `whole_plans` gives us 20 labels for each solve.
 
 # %%
-family = l2c_course.uniform(x0=[(0, 0), (0, 0)], xi=[(1, 1), (0, 0), (2, 2), (0.5, 0.5), (0, 0.4)])
+family = l2c_course.uniform(
+    x0=[(0, 0), (0, 0)], xi=[(1, 1), (0, 0), (2, 2), (0.5, 0.5), (0, 0.4)]
+)
 course = dataclasses.replace(systems.obstacle(), distribution=family)
 
 
@@ -524,11 +658,18 @@ def at_heights(count):
 
 
 routes = {
-    count: imitation.label(course, *at_heights(count), whole_plans=True, workers=2) for count in (12, 60)
+    count: imitation.label(course, *at_heights(count), whole_plans=True, workers=2)
+    for count in (12, 60)
 }
-drivers = {count: imitation.clone(course, each, seed=SEED, updates=500) for count, each in routes.items()}
+drivers = {
+    count: imitation.clone(course, each, seed=SEED, updates=500)
+    for count, each in routes.items()
+}
 heights = at_heights(2001)[1][:, 4]
-drives = {count: l2c_course.rollout(course, driver, *at_heights(2001)) for count, driver in drivers.items()}
+drives = {
+    count: l2c_course.rollout(course, driver, *at_heights(2001))
+    for count, driver in drivers.items()
+}
 
 # %% [markdown]
 # The expert grazes the obstacle, so any imitation will scrape it. That is a matter of accuracy, and a margin would cure it. We look for
@@ -542,26 +683,48 @@ def depth(run):
 
 
 depths = {count: depth(run) for count, run in drives.items()}
-print("deepest:", ", ".join(f"{each.max():.2f} with {count} plans" for count, each in depths.items()))
+print(
+    "deepest:",
+    ", ".join(f"{each.max():.2f} with {count} plans" for count, each in depths.items()),
+)
 assert not routes[60].failures and all(each.max() > 0.6 for each in depths.values())
 
 paths = routes[60].x.view(60, 20, 2)
-switches = (paths[:, 10, 1].diff().abs() > 0.25).nonzero()[:, 0]  # The next plan passes on the other side.
+switches = (paths[:, 10, 1].diff().abs() > 0.25).nonzero()[
+    :, 0
+]  # The next plan passes on the other side.
 both, switch_heights = paths[switches[0] : switches[0] + 2], 0.4 * (switches + 0.5) / 59
 
 # %%
 fig, (left, middle, right) = plt.subplots(1, 3, figsize=(10, 3))
 worst, angles = depths[60].argmax(), np.linspace(0, 2 * np.pi, 100)
 for ax, height in [(left, switch_heights[0].item()), (middle, heights[worst].item())]:
-    ax.fill(0.5 + 0.25 / 2**0.5 * np.cos(angles), height + 0.25 * np.sin(angles), color="0.85")
-    ax.set(xlabel="$x_1$", ylabel="$x_2$", ylim=(-0.35, 0.5), title=f"$d$ = {height:.3f}")
-left.plot(*both.permute(2, 1, 0), ".--", color=COLOURS["MPC"], label=["MPC's two routes", "_"])
+    ax.fill(
+        0.5 + 0.25 / 2**0.5 * np.cos(angles),
+        height + 0.25 * np.sin(angles),
+        color="0.85",
+    )
+    ax.set(
+        xlabel="$x_1$", ylabel="$x_2$", ylim=(-0.35, 0.5), title=f"$d$ = {height:.3f}"
+    )
+left.plot(
+    *both.permute(2, 1, 0), ".--", color=COLOURS["MPC"], label=["MPC's two routes", "_"]
+)
 left.plot(*both.mean(0).T, "k:", label="their mean")
-middle.plot(*drives[60].x[worst].T, ".-", color=COLOURS["approximate MPC"], label="the clone's worst run")
+middle.plot(
+    *drives[60].x[worst].T,
+    ".-",
+    color=COLOURS["approximate MPC"],
+    label="the clone's worst run",
+)
 right.plot(heights, depths[12], color=plotting.GREY, label="12 plans")
 right.plot(heights, depths[60], color=COLOURS["approximate MPC"], label="60 plans")
-right.vlines(switch_heights, 0, 1, color=COLOURS["MPC"], ls="--", lw=1, label="MPC switches")
-right.set(xlabel="height $d$ of the obstacle", ylabel="depth of the collision", ylim=(0, 1.4))
+right.vlines(
+    switch_heights, 0, 1, color=COLOURS["MPC"], ls="--", lw=1, label="MPC switches"
+)
+right.set(
+    xlabel="height $d$ of the obstacle", ylabel="depth of the collision", ylim=(0, 1.4)
+)
 for ax in (left, middle, right):
     ax.legend(loc="upper left" if ax is right else "lower left")
 plt.show()

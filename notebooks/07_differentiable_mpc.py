@@ -23,7 +23,7 @@
 # You need MPC and the Riccati recursion from lesson 01, costates from lesson 03, and cloning from lesson 06.
 
 # %% tags=["set-up", "remove-cell"]
-# On Colab, or for a lone notebook, this installs the course. Where it is installed, this does nothing.
+# Set-up: this installs the course on Colab, and does nothing where it is installed.
 import importlib.util
 import subprocess
 import sys
@@ -31,9 +31,10 @@ import sys
 REPOSITORY = ""
 if not importlib.util.find_spec("l2c_course"):
     if not REPOSITORY:
-        raise RuntimeError("Put the course's git URL in REPOSITORY, or run `python course.py lab` in a copy.")
+        raise RuntimeError("Put the course's git URL in REPOSITORY, or use course.py.")
     print("Fetching the course.", flush=True)
-    command = [sys.executable, "-m", "pip", "install", "--no-deps", f"git+{REPOSITORY}", "lazy-loader"]
+    command = [sys.executable, "-m", "pip", "install", "--no-deps"]
+    command += [f"git+{REPOSITORY}", "lazy-loader"]
     pip = subprocess.run(command, capture_output=True, text=True)
     if pip.returncode:
         raise RuntimeError(pip.stderr)
@@ -52,7 +53,15 @@ import torch
 from scipy.optimize import least_squares
 
 import l2c_course
-from l2c_course import differentiable_mpc, imitation, maths, mpc, plotting, systems, threads
+from l2c_course import (
+    differentiable_mpc,
+    imitation,
+    maths,
+    mpc,
+    plotting,
+    systems,
+    threads,
+)
 from l2c_course.differentiable_mpc import solve
 from l2c_course.exercises import check, hint
 from l2c_course.plotting import COLOURS
@@ -79,12 +88,17 @@ SEED = 0
 
 # %%
 pendulum = systems.pendulum().to(torch.float64)
-TRUE = torch.tensor([10, 1, 1, 1, 1, 0.1, 0.001], dtype=torch.float64)  # g, m, l and the four weights
+TRUE = torch.tensor(
+    [10, 1, 1, 1, 1, 0.1, 0.001], dtype=torch.float64
+)  # g, m, l and the four weights
 family = dataclasses.replace(
     pendulum,
     dynamics=lambda x, u, xi: swing(x, u, *maths.split(xi[..., :3])),
     stage_cost=lambda x, u, xi: swing_cost(x, u, xi[..., 3:]),
-    distribution=lambda count, rng: (pendulum.draw(count, rng)[0], TRUE.expand(count, -1)),
+    distribution=lambda count, rng: (
+        pendulum.draw(count, rng)[0],
+        TRUE.expand(count, -1),
+    ),
 )
 plotting.show_source(swing, swing_cost)
 
@@ -142,15 +156,21 @@ assert plans.converged.all() and gap < 1e-5
 
 # %%
 def plan_cost(u, x0, xi):
-    return family.cost(l2c_course.rollout(family, lambda x, xi, k: u[:, k], x0, xi)).sum()
+    return family.cost(
+        l2c_course.rollout(family, lambda x, xi, k: u[:, k], x0, xi)
+    ).sum()
 
 
 def sensitivity(u, x0, xi):
     """The derivative of one optimal plan u (1, 20, 1) by xi, as (20, 7)."""
-    (by_u, by_xi), _ = torch.autograd.functional.hessian(lambda u, xi: plan_cost(u, x0, xi), (u, xi))
+    (by_u, by_xi), _ = torch.autograd.functional.hessian(
+        lambda u, xi: plan_cost(u, x0, xi), (u, xi)
+    )
     free = u.flatten().abs() < 2 - 1e-9
     derivative = u.new_zeros(20, 7)
-    derivative[free] = -torch.linalg.solve(by_u.view(20, 20)[free][:, free], by_xi.view(20, 7)[free])
+    derivative[free] = -torch.linalg.solve(
+        by_u.view(20, 20)[free][:, free], by_xi.view(20, 7)[free]
+    )
     return derivative
 
 
@@ -184,8 +204,12 @@ plotting.show_source(differentiable_mpc.Implicit.backward)
 
 # %%
 by_hand = sensitivity(plans.u[:1], starts[:1], TRUE)
-by_layer = torch.autograd.functional.jacobian(lambda xi: solve(family, starts[:1], xi).u.flatten(), TRUE)
-print(f"layer against the dense formula: {(by_layer - by_hand).abs().max() / by_hand.abs().max():.0e}")
+by_layer = torch.autograd.functional.jacobian(
+    lambda xi: solve(family, starts[:1], xi).u.flatten(), TRUE
+)
+print(
+    f"layer against the dense formula: {(by_layer - by_hand).abs().max() / by_hand.abs().max():.0e}"
+)
 assert torch.allclose(by_layer, by_hand, rtol=1e-6, atol=1e-7)
 
 
@@ -193,7 +217,9 @@ def torques(x0, log_xi):
     return solve(family, x0, log_xi.exp(), guess=plans.u).u
 
 
-assert torch.autograd.gradcheck(torques, (starts.clone().requires_grad_(), TRUE.log().requires_grad_()))
+assert torch.autograd.gradcheck(
+    torques, (starts.clone().requires_grad_(), TRUE.log().requires_grad_())
+)
 
 # %% [markdown]
 # The formula holds only *at* an optimum. If the solver stops short, `converged` says so for that row, and the row
@@ -215,13 +241,17 @@ assert not hurried.converged.any() and (parameters.grad == 0).all()
 
 # %%
 NO_TORQUE = torch.zeros(1, 20, 1, dtype=torch.float64)
-upright = torch.autograd.functional.hessian(lambda u: plan_cost(u, [0, 0], TRUE), NO_TORQUE).view(20, 20)
+upright = torch.autograd.functional.hessian(
+    lambda u: plan_cost(u, [0, 0], TRUE), NO_TORQUE
+).view(20, 20)
 
 
 def unrolled(xi, iterations, guess=NO_TORQUE):
     u = guess.flatten().clone().requires_grad_()
     for _ in range(iterations):
-        (slope,) = torch.autograd.grad(plan_cost(u.view(1, 20, 1), starts[:1], xi), u, create_graph=True)
+        (slope,) = torch.autograd.grad(
+            plan_cost(u.view(1, 20, 1), starts[:1], xi), u, create_graph=True
+        )
         free = (u.abs() < 2) | (slope * u > 0)
         step = torch.linalg.solve(upright[free][:, free], slope[free])
         u = u.index_put((free,), u[free] - step / 2).clamp(-2, 2)
@@ -243,7 +273,10 @@ def measure(solver):
 
     with torch.autograd.graph.saved_tensors_hooks(remember, lambda tensor: tensor):
         u = solver(xi).flatten()
-    kept, began = sum(each().nbytes for each in saved if each() is not None), perf_counter()
+    kept, began = (
+        sum(each().nbytes for each in saved if each() is not None),
+        perf_counter(),
+    )
     u.square().sum().backward()
     seconds, best = perf_counter() - began, plans.u[0, :, 0]
     exact = 2 * best @ by_hand
@@ -251,21 +284,33 @@ def measure(solver):
         "backward (ms)": 1e3 * seconds,
         "kept (kB)": kept / 1e3,
         "error of the plan": (u - best).abs().max().item(),
-        "error of the gradient": (((xi.grad - exact) * TRUE).norm() / (exact * TRUE).norm()).item(),
+        "error of the gradient": (
+            ((xi.grad - exact) * TRUE).norm() / (exact * TRUE).norm()
+        ).item(),
     }
 
 
 # %%
 rows = {f"unrolled, {n}": measure(lambda xi, n=n: unrolled(xi, n)) for n in (4, 16, 64)}
-rows["unrolled, 2, from the optimum"] = measure(lambda xi: unrolled(xi, 2, guess=plans.u[:1]))
+rows["unrolled, 2, from the optimum"] = measure(
+    lambda xi: unrolled(xi, 2, guess=plans.u[:1])
+)
 rows["implicit"] = measure(lambda xi: solve(family, starts[:1], xi).u)
 effort = pd.DataFrame(rows).T
 effort.map("{:.3g}".format)
 
 # %%
-memory, errors, warm = effort["kept (kB)"], effort["error of the gradient"], effort.iloc[3]
+memory, errors, warm = (
+    effort["kept (kB)"],
+    effort["error of the gradient"],
+    effort.iloc[3],
+)
 assert memory["unrolled, 64"] > 10 * memory["unrolled, 4"] > 10 * memory["implicit"]
-assert errors["implicit"] < 1e-6 and errors["unrolled, 64"] < 1e-3 and errors["unrolled, 4"] > 0.1
+assert (
+    errors["implicit"] < 1e-6
+    and errors["unrolled, 64"] < 1e-3
+    and errors["unrolled, 4"] > 0.1
+)
 assert warm["error of the plan"] < 1e-9 and warm["error of the gradient"] > 0.1
 
 # %% [markdown]
@@ -289,7 +334,10 @@ assert warm["error of the plan"] < 1e-9 and warm["error of the gradient"] > 0.1
 
 # %%
 SIZES = [10, 50, 100]
-shown_x0, test_x0 = pendulum.sample(100, seed=SEED).x0, pendulum.sample(300, seed=SEED + 1).x0
+shown_x0, test_x0 = (
+    pendulum.sample(100, seed=SEED).x0,
+    pendulum.sample(300, seed=SEED + 1).x0,
+)
 shown, test = solve(family, shown_x0, TRUE), solve(family, test_x0, TRUE)
 assert shown.converged.all() and test.converged.all()
 
@@ -312,7 +360,11 @@ def learn(first, unknown, expert, sizes, rate, updates=50):
     learner = torch.arange(len(sizes)).repeat_interleave(torch.tensor(sizes))
     logs, mask = TRUE.new_zeros(len(sizes), 7, requires_grad=True), torch.zeros(7)
     mask[unknown] = 1
-    optimiser, guess, path = torch.optim.Adam([logs], betas=(0.6, 0.8)), expert.u[rows], []
+    optimiser, guess, path = (
+        torch.optim.Adam([logs], betas=(0.6, 0.8)),
+        expert.u[rows],
+        [],
+    )
     for update in progress_bar(range(updates)):
         xi = TRUE.new_tensor(first) * (mask * logs).exp()
         u = solve(family, shown_x0[rows], xi[learner], guess=guess, iterations=6).u
@@ -338,7 +390,12 @@ weights = cost_path[:, -1, 3:] / cost_path[:, -1, 4:5]
 g, m, length = model_path[:, -1, :3].T
 combinations = torch.stack([g / length, m * length**2], 1)
 print("weights, over that of sin θ:", weights[-1].numpy().round(4))
-print("g, m, l:", model_path[-1, -1, :3].numpy().round(2), " g/l, ml²:", combinations[-1].numpy().round(3))
+print(
+    "g, m, l:",
+    model_path[-1, -1, :3].numpy().round(2),
+    " g/l, ml²:",
+    combinations[-1].numpy().round(3),
+)
 
 # %%
 fig, (left, right) = plt.subplots(1, 2, figsize=(8, 3.2))
@@ -370,13 +427,22 @@ assert (combinations[-1] / TRUE[:2] - 1).abs().max() < 0.02 and abs(g[-1] - 10) 
 # %%
 def cloning_loss(size):
     run = l2c_course.Trajectory(shown.x[:size], shown.u[:size], shown.x[:size, :, :0])
-    policy = imitation.clone(pendulum, imitation.Labels.along(run), seed=SEED, updates=200)
-    return (l2c_course.rollout(pendulum, policy, test_x0).u - test.u).square().mean().item()
+    policy = imitation.clone(
+        pendulum, imitation.Labels.along(run), seed=SEED, updates=200
+    )
+    return (
+        (l2c_course.rollout(pendulum, policy, test_x0).u - test.u)
+        .square()
+        .mean()
+        .item()
+    )
 
 
 def identify(expert, size):
     x, u = expert.x[:size].numpy(), expert.u[:size].numpy()
-    fit = least_squares(lambda p: (swing(x[:, :-1], u, *p, 1.0) - x[:, 1:]).ravel(), [30, 0.75])
+    fit = least_squares(
+        lambda p: (swing(x[:, :-1], u, *p, 1.0) - x[:, 1:]).ravel(), [30, 0.75]
+    )
     return torch.cat([torch.from_numpy(fit.x), TRUE[2:]])
 
 
@@ -388,7 +454,9 @@ losses = {
     "system identification": [test_loss(identify(shown, size)) for size in SIZES],
 }
 losses = pd.DataFrame(losses, index=[f"{size} demonstrations" for size in SIZES])
-print(f"before learning: wrong cost {test_loss(WRONG_COST):.1f}, wrong model {test_loss(WRONG_MODEL):.1f}")
+print(
+    f"before learning: wrong cost {test_loss(WRONG_COST):.1f}, wrong model {test_loss(WRONG_MODEL):.1f}"
+)
 losses.T.map("{:.0e}".format)
 
 # %%
@@ -412,13 +480,23 @@ assert losses.iloc[2, 1:3].max() < 0.1 * losses["behaviour cloning"].iloc[2]
 # frictionless pendulum that best *predicts* the motion. The layer finds the one that best *controls* it.
 
 # %%
-rubbing = dataclasses.replace(pendulum, dynamics=lambda x, u, xi: swing(x, u - 0.5 * x[..., 1:], 10, 1, 1))
+rubbing = dataclasses.replace(
+    pendulum, dynamics=lambda x, u, xi: swing(x, u - 0.5 * x[..., 1:], 10, 1, 1)
+)
 shown_rubbing, test_rubbing = solve(rubbing, shown_x0), solve(rubbing, test_x0)
 
 predictive = identify(shown_rubbing, 100)
-imitative = learn(predictive.tolist(), slice(0, 2), shown_rubbing, [100], rate=0.05, updates=30)[-1, 0]
-mismatch = {"identified": test_loss(predictive, test_rubbing), "layer": test_loss(imitative, test_rubbing)}
-print("imitation loss:", ", ".join(f"{name} {value:.3f}" for name, value in mismatch.items()))
+imitative = learn(
+    predictive.tolist(), slice(0, 2), shown_rubbing, [100], rate=0.05, updates=30
+)[-1, 0]
+mismatch = {
+    "identified": test_loss(predictive, test_rubbing),
+    "layer": test_loss(imitative, test_rubbing),
+}
+print(
+    "imitation loss:",
+    ", ".join(f"{name} {value:.3f}" for name, value in mismatch.items()),
+)
 assert mismatch["layer"] < 0.6 * mismatch["identified"]
 
 # %% [markdown]
@@ -431,9 +509,14 @@ assert mismatch["layer"] < 0.6 * mismatch["identified"]
 # with its derivative by the angle. This problem has several local optima, so we solve from two guesses, and keep the cheaper plan.
 
 # %%
-angles = torch.linspace(-0.5, 2 * np.pi - 0.5, 200, dtype=torch.float64, requires_grad=True)
+angles = torch.linspace(
+    -0.5, 2 * np.pi - 0.5, 200, dtype=torch.float64, requires_grad=True
+)
 at_rest = torch.stack([angles, 0 * angles], 1)
-tries = [solve(family, at_rest, TRUE, guess=torch.full((200, 20, 1), push)) for push in (-2.0, 2.0)]
+tries = [
+    solve(family, at_rest, TRUE, guess=torch.full((200, 20, 1), push))
+    for push in (-2.0, 2.0)
+]
 costs = [swing_cost(each.x[:, :-1], each.u, TRUE[3:]).sum(1) for each in tries]
 first = torch.where(costs[0] < costs[1], tries[0].u[:, 0, 0], tries[1].u[:, 0, 0])
 (slopes,) = torch.autograd.grad(first.sum(), angles)
@@ -446,7 +529,12 @@ for ax, values, name in zip(
     axes, [first, slopes], ["$u_0$", r"$\partial u_0 / \partial \theta_0$"], strict=True
 ):
     ax.plot(
-        angles.detach(), values.detach(), ".", ms=3, color=COLOURS["differentiable MPC"], label="the layer"
+        angles.detach(),
+        values.detach(),
+        ".",
+        ms=3,
+        color=COLOURS["differentiable MPC"],
+        label="the layer",
     )
     ax.set(xlabel=r"initial angle $\theta_0$, at rest", ylabel=name)
 axes[1].legend(loc="center right", frameon=True)
@@ -463,10 +551,14 @@ plt.show()
 # %%
 falls = pendulum.scenarios([[angle, 0.0] for angle in np.linspace(0.55, 0.7, 10)]).x0
 too_heavy = (TRUE * TRUE.new_tensor([1, 1.3, 1, 1, 1, 1, 1])).requires_grad_()
-loss = (solve(family, falls, too_heavy).u - solve(family, falls, TRUE).u).square().mean()
+loss = (
+    (solve(family, falls, too_heavy).u - solve(family, falls, TRUE).u).square().mean()
+)
 loss.backward()
 elsewhere = test_loss(too_heavy)
-print(f"loss {loss:.0e}, gradient {too_heavy.grad.norm():.0e}, loss on the test states {elsewhere:.2f}")
+print(
+    f"loss {loss:.0e}, gradient {too_heavy.grad.norm():.0e}, loss on the test states {elsewhere:.2f}"
+)
 assert loss < 1e-12 and too_heavy.grad.norm() < 1e-9 and elsewhere > 0.01
 
 # %% [markdown]
@@ -479,24 +571,39 @@ assert loss < 1e-12 and too_heavy.grad.norm() < 1e-9 and elsewhere > 0.01
 
 # %%
 grid_angles, grid_masses = np.linspace(0.05, 0.35, 7), np.linspace(0.84, 1.16, 9)
-grid = TRUE.new_tensor([[angle, 0, mass] for angle in grid_angles for mass in grid_masses])
+grid = TRUE.new_tensor(
+    [[angle, 0, mass] for angle in grid_angles for mass in grid_masses]
+)
 grid_xi = TRUE.repeat(len(grid), 1)
 grid_xi[:, 1] = grid[:, 2]
 grid_u = solve(family, grid[:, :2], grid_xi.requires_grad_()).u[..., 0]
-by_mass = [torch.autograd.grad(u.sum(), grid_xi, retain_graph=True)[0][:, 1] for u in grid_u.T]
+by_mass = [
+    torch.autograd.grad(u.sum(), grid_xi, retain_graph=True)[0][:, 1] for u in grid_u.T
+]
 grid_u, by_mass = grid_u.detach().view(7, 9, 20), torch.stack(by_mass, 1).view(7, 9, 20)
-assert (grid_u[4, 4] + 0.16 * by_mass[4, 4]).min() < -2.2  # the prediction for angle 0.25 and mass 1.16
+assert (
+    grid_u[4, 4] + 0.16 * by_mass[4, 4]
+).min() < -2.2  # the prediction for angle 0.25 and mass 1.16
 
 
 # %%
 def change_the_mass(angle=0.25, mass=1.16):
-    row, column = np.abs(grid_angles - angle).argmin(), np.abs(grid_masses - mass).argmin()
+    row, column = (
+        np.abs(grid_angles - angle).argmin(),
+        np.abs(grid_masses - mass).argmin(),
+    )
     predicted = grid_u[row, 4] + (mass - 1) * by_mass[row, 4]
     _, axis = plt.subplots()
     axis.plot(grid_u[row, 4], color=plotting.GREY, label="plan for mass 1")
-    axis.plot(predicted, color=COLOURS["differentiable MPC"], label="predicted by the derivative")
+    axis.plot(
+        predicted,
+        color=COLOURS["differentiable MPC"],
+        label="predicted by the derivative",
+    )
     axis.plot(grid_u[row, column], "k.", label="solved again")
-    axis.set(xlabel="step $k$", ylabel="torque $u$", ylim=(-3, 1), xticks=range(0, 21, 5))
+    axis.set(
+        xlabel="step $k$", ylabel="torque $u$", ylim=(-3, 1), xticks=range(0, 21, 5)
+    )
     axis.legend(loc="lower right")
     plt.show()
 

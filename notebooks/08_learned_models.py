@@ -22,7 +22,7 @@
 # You need DPC and the two tanks from lesson 02. The closing scoreboard also uses lessons 01, 06 and 07.
 
 # %% tags=["set-up", "remove-cell"]
-# On Colab, or for a lone notebook, this installs the course. Where it is installed, this does nothing.
+# Set-up: this installs the course on Colab, and does nothing where it is installed.
 import importlib.util
 import subprocess
 import sys
@@ -30,9 +30,10 @@ import sys
 REPOSITORY = ""
 if not importlib.util.find_spec("l2c_course"):
     if not REPOSITORY:
-        raise RuntimeError("Put the course's git URL in REPOSITORY, or run `python course.py lab` in a copy.")
+        raise RuntimeError("Put the course's git URL in REPOSITORY, or use course.py.")
     print("Fetching the course.", flush=True)
-    command = [sys.executable, "-m", "pip", "install", "--no-deps", f"git+{REPOSITORY}", "lazy-loader"]
+    command = [sys.executable, "-m", "pip", "install", "--no-deps"]
+    command += [f"git+{REPOSITORY}", "lazy-loader"]
     pip = subprocess.run(command, capture_output=True, text=True)
     if pip.returncode:
         raise RuntimeError(pip.stderr)
@@ -97,14 +98,19 @@ def flows(x, u, c, bend=0.0):
     (pump, valve), (strength, upper, lower) = maths.split(u), maths.split(c)
     root1, root2 = maths.split(maths.clipped_sqrt(x, high=2.0, rounding=1e-3))
     inflow = strength * pump * (1 - bend + bend * pump)
-    return maths.stack((1 - valve) * inflow - upper * root1, valve * inflow + upper * root1 - lower * root2)
+    return maths.stack(
+        (1 - valve) * inflow - upper * root1,
+        valve * inflow + upper * root1 - lower * root2,
+    )
 
 
 def task(rate):
     """Bring both levels to the reference in 15 steps, if the plant is x' = rate(x, u, xi)."""
     return l2c_course.Problem(
         dynamics=maths.rk4(rate, DT),
-        stage_cost=lambda x, u, xi: ((x - xi[..., :1]) ** 2).sum(-1) + 1e-3 * (u**2).sum(-1),
+        stage_cost=lambda x, u, xi: (
+            ((x - xi[..., :1]) ** 2).sum(-1) + 1e-3 * (u**2).sum(-1)
+        ),
         terminal_cost=lambda x, xi: ((x - xi[..., :1]) ** 2).sum(-1),
         horizon=15,
         input_bounds=[(0, 1), (0, 1)],
@@ -132,13 +138,21 @@ def measured(levels):
 
 def record(settings, name):
     u = np.repeat(settings, 6, axis=0)
-    levels = l2c_course.rollout(rig, lambda x, xi, k: u[k, None], [0.3, 0.3], [0.0], steps=len(u)).x[0, :-1]
+    levels = l2c_course.rollout(
+        rig, lambda x, xi, k: u[k, None], [0.3, 0.3], [0.0], steps=len(u)
+    ).x[0, :-1]
     table = pd.DataFrame(
-        np.hstack([u, measured(levels).numpy()]), columns=["pump", "valve", "upper", "lower"]
+        np.hstack([u, measured(levels).numpy()]),
+        columns=["pump", "valve", "upper", "lower"],
     )
-    table.set_axis(DT * table.index).to_csv(Path(folder.name, name), index_label="time", float_format="%.4f")
+    table.set_axis(DT * table.index).to_csv(
+        Path(folder.name, name), index_label="time", float_format="%.4f"
+    )
     return read_log(
-        Path(folder.name, name), time="time", inputs=["pump", "valve"], outputs=["upper", "lower"]
+        Path(folder.name, name),
+        time="time",
+        inputs=["pump", "valve"],
+        outputs=["upper", "lower"],
     )
 
 
@@ -170,14 +184,21 @@ class BlackBox(nn.Module):
     def __init__(self, log, hidden, seed=SEED):
         super().__init__()
         seen, ny = torch.tensor(np.hstack([log.y, log.u])).float(), log.y.shape[1]
-        self.centre, self.spread = seen.mean(0), seen.std(0).where(seen.diff(dim=0).any(0), 1)
+        self.centre, self.spread = (
+            seen.mean(0),
+            seen.std(0).where(seen.diff(dim=0).any(0), 1),
+        )
         self.speed = seen[:, :ny].diff(dim=0).std(0) / log.dt
         with training.seeded(seed):
             layers = [nn.Linear(seen.shape[1], hidden), nn.Tanh()] if hidden else []
-            self.network = nn.Sequential(*layers, nn.Linear(hidden or seen.shape[1], ny))
+            self.network = nn.Sequential(
+                *layers, nn.Linear(hidden or seen.shape[1], ny)
+            )
 
     def forward(self, x, u, xi=None):
-        return self.speed * self.network((torch.cat([x, u], -1) - self.centre) / self.spread)
+        return self.speed * self.network(
+            (torch.cat([x, u], -1) - self.centre) / self.spread
+        )
 
 
 # %% [markdown]
@@ -200,9 +221,14 @@ def windows(log, steps=8):
     """Pairs (u, y) of shape (window, time, column): from the first three quarters, and from the last."""
     cut = 3 * len(log.y) // 4
     if len(log.y) - cut <= steps:
-        raise ValueError(f"The log has {len(log.y)} samples. Windows of {steps} steps need over {4 * steps}.")
+        raise ValueError(
+            f"The log has {len(log.y)} samples. Windows of {steps} steps need over {4 * steps}."
+        )
     return [
-        tuple(torch.tensor(values[part]).float().unfold(0, steps + 1, 1).mT for values in (log.u, log.y))
+        tuple(
+            torch.tensor(values[part]).float().unfold(0, steps + 1, 1).mT
+            for values in (log.u, log.y)
+        )
         for part in (slice(cut), slice(cut, None))
     ]
 
@@ -228,7 +254,13 @@ def identify(model, dt, u, y):
         return (prediction_error(model, dt, u[rows], y[rows]) / spread).square().mean()
 
     with training.seeded(SEED):
-        training.fit(model.requires_grad_(), loss, updates=150, learning_rate=0.05, optimiser=training.soap)
+        training.fit(
+            model.requires_grad_(),
+            loss,
+            updates=150,
+            learning_rate=0.05,
+            optimiser=training.soap,
+        )
     return model.requires_grad_(False)
 
 
@@ -239,19 +271,31 @@ models = {
     "grey box": identify(GreyBox(), log.dt, *fitting),
     "neural ODE": identify(BlackBox(log, hidden=32), log.dt, *fitting),
 }
-errors = {name: prediction_error(model, log.dt, *held_out).mean().item() for name, model in models.items()}
+errors = {
+    name: prediction_error(model, log.dt, *held_out).mean().item()
+    for name, model in models.items()
+}
 fitted = models["grey box"].log_c.exp()
 print("fitted c:", fitted.numpy().round(4), " the rig's:", RIG)
-assert max(errors["grey box"], errors["neural ODE"]) < min(errors["linear"], errors["data sheet"]) / 1.5
+assert (
+    max(errors["grey box"], errors["neural ODE"])
+    < min(errors["linear"], errors["data sheet"]) / 1.5
+)
 
 # %%
 SHADES = dict(
-    zip(models, [plotting.GREY, plotting.GREEN, COLOURS["DPC variant"], COLOURS["DPC"]], strict=True)
+    zip(
+        models,
+        [plotting.GREY, plotting.GREEN, COLOURS["DPC variant"], COLOURS["DPC"]],
+        strict=True,
+    )
 )
 u_late, y_late = (torch.tensor(values[None, 450:]).float() for values in (log.u, log.y))
 fig, axes = plt.subplots(2, 1, figsize=(8, 4), sharex=True)
 for name, model in models.items():
-    for ax, level in zip(axes, predict(model, log.dt, u_late, y_late)[0].T, strict=True):
+    for ax, level in zip(
+        axes, predict(model, log.dt, u_late, y_late)[0].T, strict=True
+    ):
         ax.plot(log.t[450:], level, color=SHADES[name], label=name)
 for ax, level, name in zip(axes, y_late[0].T, log.outputs, strict=True):
     ax.plot(log.t[450:], level, ".", ms=2, color=COLOURS["exact"], label="measured")
@@ -280,7 +324,9 @@ best = np.mean([oracle.plan(*scenario).cost for scenario in zip(*test, strict=Tr
 def train_through(model):
     imagined = task(model)
     policy = dpc.train(imagined, seed=SEED, updates=80, batch=128)
-    promised, delivered = (l2c_course.evaluate(plant, policy, test).cost for plant in (imagined, rig))
+    promised, delivered = (
+        l2c_course.evaluate(plant, policy, test).cost for plant in (imagined, rig)
+    )
     return policy, {
         "promised": promised,
         "delivered": delivered,
@@ -288,9 +334,15 @@ def train_through(model):
     }
 
 
-verdicts = {name: {"model error": errors[name]} | train_through(model)[1] for name, model in models.items()}
+verdicts = {
+    name: {"model error": errors[name]} | train_through(model)[1]
+    for name, model in models.items()
+}
 excess = {name: verdict["above MPC (%)"] for name, verdict in verdicts.items()}
-assert max(excess["grey box"], excess["neural ODE"]) < 3 and excess["grey box"] < excess["linear"]
+assert (
+    max(excess["grey box"], excess["neural ODE"]) < 3
+    and excess["grey box"] < excess["linear"]
+)
 assert 5 < excess["data sheet"] < 25
 print(f"MPC with the true equations: {best:.4f}")
 pd.DataFrame(verdicts).T.round(4)
@@ -309,13 +361,21 @@ pd.DataFrame(verdicts).T.round(4)
 pump = rng.uniform(0.3, 0.8, 100)
 habit = record(np.stack([pump, pump - 0.2], 1), "habit.csv")
 habit_fitting, habit_held_out = windows(habit)
-networks = [identify(BlackBox(habit, 32, seed=4 * SEED + n), DT, *habit_fitting) for n in range(4)]
+networks = [
+    identify(BlackBox(habit, 32, seed=4 * SEED + n), DT, *habit_fitting)
+    for n in range(4)
+]
 policies, outcomes = zip(*map(train_through, networks), strict=True)
 habit_table = pd.DataFrame(outcomes).rename_axis("network")
 habit_table.insert(
-    0, "model error", [prediction_error(n, DT, *habit_held_out).mean().item() for n in networks]
+    0,
+    "model error",
+    [prediction_error(n, DT, *habit_held_out).mean().item() for n in networks],
 )
-assert habit_table["model error"].max() < 2.5 * NOISE and habit_table["above MPC (%)"].max() > 100
+assert (
+    habit_table["model error"].max() < 2.5 * NOISE
+    and habit_table["above MPC (%)"].max() > 100
+)
 habit_table.round(4)
 
 # %% [markdown]
@@ -330,29 +390,48 @@ naive, naive_policy, naive_verdict = networks[worst], policies[worst], outcomes[
 def try_out(policy, runs=30):
     """Measured runs of a policy on the rig, in the form of windows."""
     run = l2c_course.rollout(rig, policy, *rig.sample(runs, rng))
-    return tuple(values[:, :15].unfold(1, 9, 1).mT.flatten(0, 1) for values in (run.u, measured(run.x)))
+    return tuple(
+        values[:, :15].unfold(1, 9, 1).mT.flatten(0, 1)
+        for values in (run.u, measured(run.x))
+    )
 
 
 own_runs = try_out(naive_policy)
-on_log, on_policy = (prediction_error(naive, DT, *data).mean() for data in (habit_held_out, own_runs))
-print(f"model error: {on_log:.4f} on the held-out log, {on_policy:.4f} under its own policy")
+on_log, on_policy = (
+    prediction_error(naive, DT, *data).mean() for data in (habit_held_out, own_runs)
+)
+print(
+    f"model error: {on_log:.4f} on the held-out log, {on_policy:.4f} under its own policy"
+)
 assert on_policy > 5 * on_log and naive_verdict["delivered"] > naive_verdict["promised"]
 
 # %%
 grid = torch.cartesian_prod(*[torch.linspace(0, 1, 41)] * 2)
 half_full = torch.full_like(grid, 0.5)
-miss = (task(naive).step(half_full, grid, None) - rig.step(half_full, grid, None)).norm(dim=1)
+miss = (task(naive).step(half_full, grid, None) - rig.step(half_full, grid, None)).norm(
+    dim=1
+)
 fig, (left, right) = plt.subplots(1, 2, figsize=(9, 3.4))
-shading = left.contourf(*grid.T.view(2, 41, 41), miss.view(41, 41), cmap="Greys", alpha=0.7)
+shading = left.contourf(
+    *grid.T.view(2, 41, 41), miss.view(41, 41), cmap="Greys", alpha=0.7
+)
 fig.colorbar(shading, label="error of one step, tanks half full")
 left.plot(*habit.u.T, ".", color=plotting.ORANGE, label="in the log")
-left.plot(*own_runs[0].flatten(0, 1).T, ".", ms=3, color=COLOURS["DPC"], label="chosen by the policy")
+left.plot(
+    *own_runs[0].flatten(0, 1).T,
+    ".",
+    ms=3,
+    color=COLOURS["DPC"],
+    label="chosen by the policy",
+)
 left.set(xlabel="pump $p$", ylabel="valve $v$")
 left.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
 plants = {"promised": task(naive), "delivered": rig}
 for (name, plant), style in zip(plants.items(), ["--", "-"], strict=True):
     run = l2c_course.rollout(plant, naive_policy, *test)
-    right.plot((run.x - run.xi).norm(dim=-1).mean(0), style, color=COLOURS["DPC"], label=name)
+    right.plot(
+        (run.x - run.xi).norm(dim=-1).mean(0), style, color=COLOURS["DPC"], label=name
+    )
 right.set(xlabel="step $k$", ylabel="mean tracking error", ylim=0)
 right.legend()
 plt.show()
@@ -369,13 +448,21 @@ plt.show()
 # model is wrong: run it, add those runs to the data, and fit again. That is DAgger (lesson 06) for models, as Ross and Bagnell proposed.
 
 # %%
-repairs = {"neural ODE": naive_verdict, "grey box": train_through(identify(GreyBox(), DT, *habit_fitting))[1]}
+repairs = {
+    "neural ODE": naive_verdict,
+    "grey box": train_through(identify(GreyBox(), DT, *habit_fitting))[1],
+}
 data, model, new_runs = habit_fitting, copy.deepcopy(naive), own_runs
 for attempt in (1, 2):
     data = tuple(map(torch.cat, zip(data, new_runs, strict=True)))
-    policy, repairs[f"neural ODE, refit {attempt}"] = train_through(identify(model, DT, *data))
+    policy, repairs[f"neural ODE, refit {attempt}"] = train_through(
+        identify(model, DT, *data)
+    )
     new_runs = try_out(policy)
-assert repairs["grey box"]["above MPC (%)"] < 3 and repairs["neural ODE, refit 2"]["above MPC (%)"] < 10
+assert (
+    repairs["grey box"]["above MPC (%)"] < 3
+    and repairs["neural ODE, refit 2"]["above MPC (%)"] < 10
+)
 pd.DataFrame(repairs).T.round(3)
 
 # %% [markdown]
@@ -431,12 +518,19 @@ robust, informed = train_on(RANGE, sees_c=False), train_on(RANGE, sees_c=True)
 class Estimator:
     def __init__(self, c, forgetting=0.97, delta=0.05):
         self.c = self.prior = np.asarray(c, dtype=float)
-        self.S, self.b, self.forgetting, self.delta = np.zeros((3, 3)), np.zeros(3), forgetting, delta
+        self.S, self.b, self.forgetting, self.delta = (
+            np.zeros((3, 3)),
+            np.zeros(3),
+            forgetting,
+            delta,
+        )
 
     def update(self, Phi, change):
         self.S = self.forgetting * self.S + Phi.T @ Phi
         self.b = self.forgetting * self.b + Phi.T @ change
-        self.c = np.linalg.solve(self.S + self.delta * np.eye(3), self.b + self.delta * self.prior)
+        self.c = np.linalg.solve(
+            self.S + self.delta * np.eye(3), self.b + self.delta * self.prior
+        )
         return self.c
 
 
@@ -462,7 +556,9 @@ def retrained(policy, every=20, updates=4):
     def law(y, xi, k):
         for _ in range(updates if k % every == every - 1 else 0):
             x0, r = known.sample(64, scenario_rng)
-            run = l2c_course.rollout(policy.problem, policy.act, x0, torch.cat([r, xi[1:].expand(64, -1)], 1))
+            run = l2c_course.rollout(
+                policy.problem, policy.act, x0, torch.cat([r, xi[1:].expand(64, -1)], 1)
+            )
             optimiser.zero_grad()
             known.cost(run).mean().backward()
             optimiser.step()
@@ -475,7 +571,9 @@ def with_integrator(policy, gain=0.1):
     shift = torch.zeros(2)
 
     def law(y, xi, k):
-        shift.add_(gain * (y - xi[0]) * ((y - xi[0]).abs() < 0.05))  # A large error would wind it up.
+        shift.add_(
+            gain * (y - xi[0]) * ((y - xi[0]).abs() < 0.05)
+        )  # A large error would wind it up.
         return policy(y + shift, xi)
 
     return law
@@ -508,10 +606,17 @@ operations = {name: operate(law) for name, law in progress_bar(laws.items())}
 # %%
 # The offset is the mean error over the last 30 steps at each reference.
 offsets = {
-    name: misses.view(10, 60, 2)[:, 30:].mean(1).norm(dim=1) for name, (misses, _) in operations.items()
+    name: misses.view(10, 60, 2)[:, 30:].mean(1).norm(dim=1)
+    for name, (misses, _) in operations.items()
 }
 fig, ax = plt.subplots()
-colours = [plotting.GREY, plotting.ORANGE, COLOURS["DPC"], COLOURS["DPC variant"], plotting.GREEN]
+colours = [
+    plotting.GREY,
+    plotting.ORANGE,
+    COLOURS["DPC"],
+    COLOURS["DPC variant"],
+    plotting.GREEN,
+]
 for (name, offset), colour in zip(offsets.items(), colours, strict=True):
     ax.plot(range(60, 601, 60), offset, "o-", ms=3, color=colour, label=name)
 ax.set(xlabel="step $k$", ylabel="offset from the reference", ylim=0)
@@ -519,9 +624,15 @@ ax.legend()
 plt.show()
 
 late = {name: offset[5:].mean().item() for name, offset in offsets.items()}
-print("mean offset in the second half:", {name: round(value, 4) for name, value in late.items()})
+print(
+    "mean offset in the second half:",
+    {name: round(value, 4) for name, value in late.items()},
+)
 assert late["informed"] < late["robust"] < late["frozen"]
-assert max(late["informed"], late["retrained"], late["frozen + integrator"]) < late["frozen"] / 2
+assert (
+    max(late["informed"], late["retrained"], late["frozen + integrator"])
+    < late["frozen"] / 2
+)
 assert late["frozen + integrator"] < 1.2 * min(late["informed"], late["retrained"])
 
 # %% [markdown]
@@ -537,9 +648,13 @@ assert late["frozen + integrator"] < 1.2 * min(late["informed"], late["retrained
 # %%
 def draw_estimates(memory=30):
     estimator = Estimator(fitted, forgetting=1 - 1 / memory)
-    estimates = np.array([estimator.update(*step) for step in operations["informed"][1]])
+    estimates = np.array(
+        [estimator.update(*step) for step in operations["informed"][1]]
+    )
     fig, ax = plt.subplots()
-    for i, name in enumerate(["pump $c_1$", "upper outlet $c_2$", "lower outlet $c_3$"]):
+    for i, name in enumerate(
+        ["pump $c_1$", "upper outlet $c_2$", "lower outlet $c_3$"]
+    ):
         ax.plot(estimates[:, i], color=f"C{i}", lw=1, label=name)
         ax.plot(true_c[:, i], ":", color=f"C{i}", label="the rig's" if i == 2 else None)
     ax.set(xlabel="step $k$", ylabel="estimated constant", ylim=(0, 0.13))
@@ -566,9 +681,13 @@ plotting.explore(draw_estimates, memory=(2, 400, 2))
 # %%
 power, temperature = np.repeat(rng.uniform(0, 2000, 30), 10), [20.0]
 for watts in power[:-1]:
-    temperature.append(temperature[-1] + 0.01 * watts - 4e-4 * (temperature[-1] - 20) ** 2)
+    temperature.append(
+        temperature[-1] + 0.01 * watts - 4e-4 * (temperature[-1] - 20) ** 2
+    )
 stamps = pd.date_range("2025-03-14 09:00", periods=300, freq="30s", name="Time")
-oven = pd.DataFrame({"Power (W)": power, "Oven (°C)": temperature + rng.normal(0, 0.5, 300)}, stamps).round(1)
+oven = pd.DataFrame(
+    {"Power (W)": power, "Oven (°C)": temperature + rng.normal(0, 0.5, 300)}, stamps
+).round(1)
 text = "Oven trial\n\n" + oven.to_csv(
     sep=";", decimal=",", date_format="%d.%m.%Y %H:%M:%S", lineterminator="\n"
 )
@@ -588,7 +707,9 @@ own_models = {"no change": lambda x, u, xi: 0 * x}
 for name, hidden in {"linear": 0, "neural ODE": 32}.items():
     own_models[name] = identify(BlackBox(own, hidden), own.dt, *own_fitting)
 pd.DataFrame(
-    {n: prediction_error(m, own.dt, *own_held_out) for n, m in own_models.items()}, own.outputs, dtype=float
+    {n: prediction_error(m, own.dt, *own_held_out) for n, m in own_models.items()},
+    own.outputs,
+    dtype=float,
 ).round(3)
 
 # %% [markdown]
@@ -598,7 +719,11 @@ pd.DataFrame(
 # A gap or a stray word in a log would bend the model without a sign, so `read_log` repairs nothing. It stops, and says where to look. The manual's page [Reading a log](../book/logs.md) lists what it accepts.
 
 # %%
-for rows in ["0,1,20\n1,,21\n2,1,22", "0,1,20\n1,1,21\n2,off,22", "0,1,20\n1,1,21\n2,1,22\n7,1,23"]:
+for rows in [
+    "0,1,20\n1,,21\n2,1,22",
+    "0,1,20\n1,1,21\n2,off,22",
+    "0,1,20\n1,1,21\n2,1,22\n7,1,23",
+]:
     Path(folder.name, "faulty.csv").write_text("t,u,y\n" + rows)
     try:
         read_log(Path(folder.name, "faulty.csv"), time="t", inputs="u", outputs="y")
@@ -619,7 +744,9 @@ reactor = systems.reactor(horizon=20)
 
 
 def short_mpc(labels):
-    root = nn.Linear(2, 2, bias=False, dtype=torch.float64)  # The terminal cost is |root (x - x_e)|².
+    root = nn.Linear(
+        2, 2, bias=False, dtype=torch.float64
+    )  # The terminal cost is |root (x - x_e)|².
     nn.init.eye_(root.weight)
     short = dataclasses.replace(
         reactor.to(torch.float64),
@@ -650,7 +777,9 @@ def timed(build, already=0.0):
 
 
 starts = reactor.sample(100, np.random.default_rng([SEED, 1]))
-labels, labelling = timed(lambda: imitation.label(reactor, *starts, whole_plans=True, starts=1))
+labels, labelling = timed(
+    lambda: imitation.label(reactor, *starts, whole_plans=True, starts=1)
+)
 entrants = {
     "LQR": timed(lambda: lqr.LQR(reactor, REACTOR_STATE, REACTOR_INPUT)),
     "MPC": timed(lambda: mpc.MPC(reactor, starts=1)),
@@ -661,7 +790,8 @@ entrants = {
 drawn = reactor.sample(60, seed=SEED + 1)
 feasible = drawn.select(entrants["MPC"][0].feasible(*drawn))
 reports = {
-    name: l2c_course.evaluate(reactor, law, feasible) for name, (law, _) in progress_bar(entrants.items())
+    name: l2c_course.evaluate(reactor, law, feasible)
+    for name, (law, _) in progress_bar(entrants.items())
 }
 
 # %% [markdown]
@@ -674,17 +804,24 @@ reports = {
 
 # %%
 def pay_back(extra_offline, saved_per_action):
-    return max(0.0, np.ceil(extra_offline / saved_per_action)) if saved_per_action > 0 else np.inf
+    return (
+        max(0.0, np.ceil(extra_offline / saved_per_action))
+        if saved_per_action > 0
+        else np.inf
+    )
 
 
 board = l2c_course.compare(reports).drop(columns="ms per action, batched")
 board.insert(
-    1, "above MPC (%)", [round(100 * (r.cost / reports["MPC"].cost - 1), 2) for r in reports.values()]
+    1,
+    "above MPC (%)",
+    [round(100 * (r.cost / reports["MPC"].cost - 1), 2) for r in reports.values()],
 )
 board["offline (s)"] = [round(seconds, 2) for _, seconds in entrants.values()]
 board["pays back after (actions)"] = [
     pay_back(
-        seconds - entrants["MPC"][1], reports["MPC"].seconds_per_action - reports[name].seconds_per_action
+        seconds - entrants["MPC"][1],
+        reports["MPC"].seconds_per_action - reports[name].seconds_per_action,
     )
     for name, (_, seconds) in entrants.items()
 ]
@@ -692,7 +829,10 @@ print(f"{len(feasible.x0)} of {len(drawn.x0)} scenarios are feasible")
 board.map("{:g}".format).replace("inf", "never").T
 
 # %%
-assert board["above MPC (%)"].drop("LQR").between(-0.1, 5).all() and board["above MPC (%)"]["LQR"] < 20
+assert (
+    board["above MPC (%)"].drop("LQR").between(-0.1, 5).all()
+    and board["above MPC (%)"]["LQR"] < 20
+)
 assert reports["MPC"].violation_share == 0
 
 # %% [markdown]

@@ -24,7 +24,7 @@
 # control in this lesson. Lesson 10 uses an operator as the model of a plant, and lesson 11 as the policy.
 
 # %% tags=["set-up", "remove-cell"]
-# On Colab, or for a lone notebook, this installs the course. Where it is installed, this does nothing.
+# Set-up: this installs the course on Colab, and does nothing where it is installed.
 import importlib.util
 import subprocess
 import sys
@@ -32,9 +32,10 @@ import sys
 REPOSITORY = ""
 if not importlib.util.find_spec("l2c_course"):
     if not REPOSITORY:
-        raise RuntimeError("Put the course's git URL in REPOSITORY, or run `python course.py lab` in a copy.")
+        raise RuntimeError("Put the course's git URL in REPOSITORY, or use course.py.")
     print("Fetching the course.", flush=True)
-    command = [sys.executable, "-m", "pip", "install", "--no-deps", f"git+{REPOSITORY}", "lazy-loader"]
+    command = [sys.executable, "-m", "pip", "install", "--no-deps"]
+    command += [f"git+{REPOSITORY}", "lazy-loader"]
     pip = subprocess.run(command, capture_output=True, text=True)
     if pip.returncode:
         raise RuntimeError(pip.stderr)
@@ -83,7 +84,9 @@ SEED = 0
 
 # %%
 def random_fields(count, seed, size=0.5, length_scale=0.15, points=128):
-    fields = Ring(points).random_fields(count, np.random.default_rng(seed), length_scale)
+    fields = Ring(points).random_fields(
+        count, np.random.default_rng(seed), length_scale
+    )
     return size * torch.tensor(fields, dtype=torch.float32)
 
 
@@ -107,7 +110,9 @@ for _ in range(20):
 
 fig, ax = plt.subplots(figsize=(5.5, 2.8))
 ax.plot(ring.y, film[0][0], ":", color=plotting.GREY, label="input $a$")
-(wave,) = ax.plot(ring.y, film[0][0], color=COLOURS["exact"], label="Burgers' $z(t, y)$")
+(wave,) = ax.plot(
+    ring.y, film[0][0], color=COLOURS["exact"], label="Burgers' $z(t, y)$"
+)
 ax.set(xlabel="position $y$", ylabel="field", title=" ")
 ax.legend()
 
@@ -151,7 +156,9 @@ def error(model, inputs, outputs):
 
 seen, unseen = random_fields(1000, [SEED, 0]), random_fields(200, [SEED, 1])
 train, test = examples(burgers, seen), examples(burgers, unseen)
-solver_error = error(lambda a: burgers(a, steps=400)[:, ::4], on_grid(unseen[:50], 256), test[1][:50])
+solver_error = error(
+    lambda a: burgers(a, steps=400)[:, ::4], on_grid(unseen[:50], 256), test[1][:50]
+)
 print(f"error of the data: {solver_error:.4%}")
 assert solver_error < 2e-4
 
@@ -196,7 +203,9 @@ a_hat, z_hat = (torch.fft.rfft(part)[:, 1:7] for part in heat_train)
 R = (a_hat.conj() * z_hat).sum(0).real / a_hat.abs().square().sum(0)
 formula = torch.exp(-0.01 * (2 * torch.pi * torch.arange(1, 7)) ** 2 * 0.5)
 assert torch.allclose(R, formula, atol=1e-3)
-pd.DataFrame({"fitted": R, "formula": formula}, index=pd.RangeIndex(1, 7, name="wave m")).T.round(4)
+pd.DataFrame(
+    {"fitted": R, "formula": formula}, index=pd.RangeIndex(1, 7, name="wave m")
+).T.round(4)
 
 # %% [markdown]
 # No grid appears in $R_m$. It says what happens to a wave with $m$ crests, however finely we sample that wave. This is
@@ -237,7 +246,10 @@ def cnn(width=16):
 
 
 RECIPES = {
-    "DeepONet": (lambda: DeepONet(64, Ring(64).y, period=1.0), dict(updates=1200, batch=128)),
+    "DeepONet": (
+        lambda: DeepONet(64, Ring(64).y, period=1.0),
+        dict(updates=1200, batch=128),
+    ),
     "FNO": (FNO, dict(updates=700, batch=32, learning_rate=0.02)),
     "CNN": (cnn, dict(updates=500, batch=16)),
 }
@@ -259,12 +271,23 @@ STYLE = {"DeepONet": COLOURS["DeepONet"], "FNO": COLOURS["FNO"], "CNN": COLOURS[
 fig, (left, right) = plt.subplots(1, 2, figsize=(9, 3))
 for name, model in on_burgers.items():
     smooth = np.convolve(model.history.losses, np.ones(10) / 10, "valid")
-    left.semilogy(np.linspace(0, model.history.seconds, len(smooth)), smooth, color=STYLE[name], label=name)
-left.set(xlabel="seconds of training", ylabel="relative error on the batch", title="Burgers")
+    left.semilogy(
+        np.linspace(0, model.history.seconds, len(smooth)),
+        smooth,
+        color=STYLE[name],
+        label=name,
+    )
+left.set(
+    xlabel="seconds of training", ylabel="relative error on the batch", title="Burgers"
+)
 trunk = on_burgers["DeepONet"].basis(np.linspace(0, 1, 400))
 for j, shade in enumerate([plotting.ORANGE, plotting.GREY, plotting.BLACK]):
-    right.plot(np.linspace(0, 1, 400), trunk[j], color=shade, lw=1, label=rf"$\tau_{j + 1}$")
-right.set(xlabel="position $y$", ylabel="trunk function", title="three of the DeepONet's 32")
+    right.plot(
+        np.linspace(0, 1, 400), trunk[j], color=shade, lw=1, label=rf"$\tau_{j + 1}$"
+    )
+right.set(
+    xlabel="position $y$", ylabel="trunk function", title="three of the DeepONet's 32"
+)
 left.legend()
 right.legend(ncols=3)
 plt.show()
@@ -290,13 +313,18 @@ def least_squares(inputs, outputs):
 
 
 def kernel_regression(inputs, outputs):
-    search = GridSearchCV(KernelRidge(kernel="rbf", alpha=1e-6), {"gamma": [0.003, 0.01, 0.03, 0.1]}, cv=3)
+    search = GridSearchCV(
+        KernelRidge(kernel="rbf", alpha=1e-6), {"gamma": [0.003, 0.01, 0.03, 0.1]}, cv=3
+    )
     search.fit(inputs.double().numpy(), outputs.double().numpy())
     return lambda a: torch.tensor(search.predict(a.double().numpy())).float()
 
 
 for models, data in [(on_heat, heat_train), (on_burgers, train)]:
-    models |= {"least squares": least_squares(*data), "kernel regression": kernel_regression(*data)}
+    models |= {
+        "least squares": least_squares(*data),
+        "kernel regression": kernel_regression(*data),
+    }
 on_heat["coarse solver"] = lambda a: on_grid(heat(a[:, ::2]), 64)
 on_burgers["coarse solver"] = lambda a: on_grid(burgers(a[:, ::2], steps=25), 64)
 
@@ -313,13 +341,19 @@ def milliseconds(model, inputs):
 
 results = pd.DataFrame(
     {
-        "heat, error (%)": {name: 100 * error(model, *heat_test) for name, model in on_heat.items()},
-        "Burgers, error (%)": {name: 100 * error(model, *test) for name, model in on_burgers.items()},
+        "heat, error (%)": {
+            name: 100 * error(model, *heat_test) for name, model in on_heat.items()
+        },
+        "Burgers, error (%)": {
+            name: 100 * error(model, *test) for name, model in on_burgers.items()
+        },
         "Burgers, worst (%)": {
             name: 100 * relative_error(model(test[0]), test[1]).max().item()
             for name, model in on_burgers.items()
         },
-        "Burgers, ms for 200": {name: milliseconds(model, test[0]) for name, model in on_burgers.items()},
+        "Burgers, ms for 200": {
+            name: milliseconds(model, test[0]) for name, model in on_burgers.items()
+        },
     }
 )
 print(f"the solver that made the data: {milliseconds(burgers, unseen):.0f} ms for 200")
@@ -330,7 +364,11 @@ heat_errors, burgers_errors = results["heat, error (%)"], results["Burgers, erro
 for errors in (heat_errors, burgers_errors):
     assert errors["FNO"] < 1 and errors["DeepONet"] < 3 and errors["CNN"] < 1.5
 assert heat_errors["least squares"] < 0.01 and burgers_errors["least squares"] > 20
-assert burgers_errors[["FNO", "CNN"]].max() < burgers_errors["DeepONet"] < burgers_errors["kernel regression"]
+assert (
+    burgers_errors[["FNO", "CNN"]].max()
+    < burgers_errors["DeepONet"]
+    < burgers_errors["kernel regression"]
+)
 assert burgers_errors["coarse solver"] < burgers_errors["FNO"]
 assert (results["Burgers, worst (%)"] > 3 * burgers_errors)[["DeepONet", "FNO"]].all()
 
@@ -364,9 +402,17 @@ def predict(name, a):
     return on_burgers[name](a)
 
 
-grids = {points: examples(burgers, unseen, points) for points in (32, 48, 64, 65, 96, 128, 256)}
+grids = {
+    points: examples(burgers, unseen, points)
+    for points in (32, 48, 64, 65, 96, 128, 256)
+}
 transfer = pd.DataFrame(
-    {name: {n: error(lambda a, name=name: predict(name, a), *grids[n]) for n in grids} for name in STYLE}
+    {
+        name: {
+            n: error(lambda a, name=name: predict(name, a), *grids[n]) for n in grids
+        }
+        for name in STYLE
+    }
 )
 
 fig, ax = plt.subplots()
@@ -402,14 +448,27 @@ assert growth.loc[65, "CNN"] > 1.5 and (transfer.loc[[128, 256], "CNN"] > 0.3).a
 
 # %%
 def draw_prediction(ax, size, length_scale, points, names):
-    a, z = examples(lambda a: burgers(a, steps=200), random_fields(1, 100, size, length_scale), points)
+    a, z = examples(
+        lambda a: burgers(a, steps=200),
+        random_fields(1, 100, size, length_scale),
+        points,
+    )
     y = Ring(points).y
     ax.plot(y, a[0], ":", color=plotting.GREY, label="input")
     ax.plot(y, z[0], color=COLOURS["exact"], lw=3, label="solver")
     for name in names:
         guess = predict(name, a)
-        ax.plot(y, guess[0], color=STYLE[name], label=f"{name}, {relative_error(guess, z).item():.1%}")
-    ax.set(xlabel="position $y$", ylabel="field", title=f"size {size:g}, length scale {length_scale:g}")
+        ax.plot(
+            y,
+            guess[0],
+            color=STYLE[name],
+            label=f"{name}, {relative_error(guess, z).item():.1%}",
+        )
+    ax.set(
+        xlabel="position $y$",
+        ylabel="field",
+        title=f"size {size:g}, length scale {length_scale:g}",
+    )
     ax.legend(loc="upper left", bbox_to_anchor=(1, 1))
 
 
@@ -420,7 +479,10 @@ plt.show()
 
 rough = examples(burgers, random_fields(200, [SEED, 2], length_scale=0.05))
 rough_errors = {name: error(on_burgers[name], *rough) for name in ("DeepONet", "FNO")}
-print("on 200 rough inputs:", ", ".join(f"{name} {value:.0%}" for name, value in rough_errors.items()))
+print(
+    "on 200 rough inputs:",
+    ", ".join(f"{name} {value:.0%}" for name, value in rough_errors.items()),
+)
 assert min(rough_errors.values()) > 0.1
 
 # %% [markdown]
@@ -437,7 +499,12 @@ def explore_input(size=0.5, length_scale=0.15, points=64):
     plt.show()
 
 
-plotting.explore(explore_input, size=(0.1, 1.6, 0.1), length_scale=(0.04, 0.3, 0.01), points=(24, 256))
+plotting.explore(
+    explore_input,
+    size=(0.1, 1.6, 0.1),
+    length_scale=(0.04, 0.3, 0.01),
+    points=(24, 256),
+)
 
 # %% [markdown]
 # More varied data would cure that failure. The next two lie in the architectures, and no data cures them.
@@ -466,27 +533,50 @@ def floor(outputs):
 
 inputs = random_fields(1300, [SEED, 3], points=256)
 sharp = examples(lambda a: burgers(a, viscosity=0.003, steps=250), inputs, points=128)
-sharp_train, sharp_test = [part[:1000] for part in sharp], [part[1000:] for part in sharp]
+sharp_train, sharp_test = (
+    [part[:1000] for part in sharp],
+    [part[1000:] for part in sharp],
+)
 on_sharp = {
-    "DeepONet": learn("DeepONet", sharp_train, lambda: DeepONet(128, Ring(128).y, period=1.0, waves=32)),
+    "DeepONet": learn(
+        "DeepONet",
+        sharp_train,
+        lambda: DeepONet(128, Ring(128).y, period=1.0, waves=32),
+    ),
     "FNO": learn("FNO", sharp_train, batch=16),
 }
 rms = {
-    name: relative_error(model(sharp_test[0]), sharp_test[1]).square().mean().sqrt().item()
+    name: relative_error(model(sharp_test[0]), sharp_test[1])
+    .square()
+    .mean()
+    .sqrt()
+    .item()
     for name, model in on_sharp.items()
 }
 
 # %%
 fig, (left, right) = plt.subplots(1, 2, figsize=(9.5, 3))
-floors = [("heat", heat_test, ":"), ("ν = 0.01", test, "--"), ("ν = 0.003", sharp_test, "-")]
+floors = [
+    ("heat", heat_test, ":"),
+    ("ν = 0.01", test, "--"),
+    ("ν = 0.003", sharp_test, "-"),
+]
 for label, (_, outputs), style in floors:
-    left.semilogy(floor(outputs)[:60], style, color=COLOURS["exact"], label=f"floor, {label}")
-left.plot(32, rms["DeepONet"], "o", color=STYLE["DeepONet"], label="DeepONet, ν = 0.003")
+    left.semilogy(
+        floor(outputs)[:60], style, color=COLOURS["exact"], label=f"floor, {label}"
+    )
+left.plot(
+    32, rms["DeepONet"], "o", color=STYLE["DeepONet"], label="DeepONet, ν = 0.003"
+)
 left.axhline(rms["FNO"], color=STYLE["FNO"], label="FNO, ν = 0.003")
-left.set(xlabel="trunk functions $p$", ylabel="root-mean-square error", ylim=(1e-4, 1.5))
+left.set(
+    xlabel="trunk functions $p$", ylabel="root-mean-square error", ylim=(1e-4, 1.5)
+)
 left.legend(loc="upper left", bbox_to_anchor=(1, 1))
 row = sharp_test[1].diff().abs().amax(1).argsort()[270]  # steeper than nine in ten
-right.plot(Ring(128).y, sharp_test[1][row], color=COLOURS["exact"], lw=3, label="solver")
+right.plot(
+    Ring(128).y, sharp_test[1][row], color=COLOURS["exact"], lw=3, label="solver"
+)
 for name, model in on_sharp.items():
     right.plot(Ring(128).y, model(sharp_test[0])[row], color=STYLE[name], label=name)
 right.set(xlabel="position $y$", ylabel="field, ν = 0.003")
@@ -531,7 +621,12 @@ def with_position(a):
 
 
 leaky_train, leaky_test = examples(leaky_heat, seen), examples(leaky_heat, unseen)
-located = learn("FNO", (with_position(leaky_train[0]), leaky_train[1]), lambda: FNO(channels=3), updates=250)
+located = learn(
+    "FNO",
+    (with_position(leaky_train[0]), leaky_train[1]),
+    lambda: FNO(channels=3),
+    updates=250,
+)
 on_leak = {name: learn(name, leaky_train, updates=250) for name in ("DeepONet", "FNO")}
 on_leak["FNO with position"] = lambda a: located(with_position(a))
 
@@ -542,14 +637,23 @@ ax.axvspan(0.4, 0.6, color="0.92", label="leak")
 ax.plot(Ring(64).y, leaky_test[1][0], color=COLOURS["exact"], lw=4, label="solver")
 for (name, model), style in zip(on_leak.items(), ["-", ":", "--"], strict=True):
     label = f"{name}, mean error {leak_errors[name]:.1%}"
-    ax.plot(Ring(64).y, model(leaky_test[0])[0], style, color=STYLE[name.split()[0]], label=label)
+    ax.plot(
+        Ring(64).y,
+        model(leaky_test[0])[0],
+        style,
+        color=STYLE[name.split()[0]],
+        label=label,
+    )
 ax.set(xlabel="position $y$", ylabel="field")
 ax.legend(loc="upper left", bbox_to_anchor=(1, 1))
 plt.show()
 
 plain, a = on_leak["FNO"], leaky_test[0]
 assert torch.allclose(plain(a.roll(7, 1)), plain(a).roll(7, 1), atol=1e-4)
-assert leak_errors["FNO"] > 0.3 and max(leak_errors["DeepONet"], leak_errors["FNO with position"]) < 0.03
+assert (
+    leak_errors["FNO"] > 0.3
+    and max(leak_errors["DeepONet"], leak_errors["FNO with position"]) < 0.03
+)
 
 # %% [markdown]
 # The plain FNO cannot find the leak, and is off by over 30% on a *linear* problem. With the position it is within 3%, and so is the

@@ -23,7 +23,7 @@
 # You need LQR from lesson 01, DPC from lesson 02, and the DeepONet from lesson 09.
 
 # %% tags=["set-up", "remove-cell"]
-# On Colab, or for a lone notebook, this installs the course. Where it is installed, this does nothing.
+# Set-up: this installs the course on Colab, and does nothing where it is installed.
 import importlib.util
 import subprocess
 import sys
@@ -31,9 +31,10 @@ import sys
 REPOSITORY = ""
 if not importlib.util.find_spec("l2c_course"):
     if not REPOSITORY:
-        raise RuntimeError("Put the course's git URL in REPOSITORY, or run `python course.py lab` in a copy.")
+        raise RuntimeError("Put the course's git URL in REPOSITORY, or use course.py.")
     print("Fetching the course.", flush=True)
-    command = [sys.executable, "-m", "pip", "install", "--no-deps", f"git+{REPOSITORY}", "lazy-loader"]
+    command = [sys.executable, "-m", "pip", "install", "--no-deps"]
+    command += [f"git+{REPOSITORY}", "lazy-loader"]
     pip = subprocess.run(command, capture_output=True, text=True)
     if pip.returncode:
         raise RuntimeError(pip.stderr)
@@ -89,8 +90,16 @@ SEED = 0
 # two tanks, and the same trainer and evaluator serve them. A policy reads field and target at 16 sensors.
 
 # %%
-plants = {"heat": systems.heat(), "Fisher–KPP": systems.fisher_kpp(), "Burgers": systems.burgers()}
-POSITIONS = {"heat": DirichletGrid(64).y, "Fisher–KPP": DirichletGrid(64).y, "Burgers": Ring(64).y}
+plants = {
+    "heat": systems.heat(),
+    "Fisher–KPP": systems.fisher_kpp(),
+    "Burgers": systems.burgers(),
+}
+POSITIONS = {
+    "heat": DirichletGrid(64).y,
+    "Fisher–KPP": DirichletGrid(64).y,
+    "Burgers": Ring(64).y,
+}
 tests = {name: plant.sample(200, seed=SEED + 1) for name, plant in plants.items()}
 fisher = plants["Fisher–KPP"]
 
@@ -107,10 +116,19 @@ def uncontrolled(problem):
 # %%
 fig, axes = plt.subplots(1, 3, figsize=(9.5, 2.8))
 for ax, (name, plant), seed in zip(axes, plants.items(), [101, 101, 100], strict=True):
-    run, y = l2c_course.rollout(plant, uncontrolled(plant), *plant.sample(1, seed=seed)), POSITIONS[name]
+    run, y = (
+        l2c_course.rollout(plant, uncontrolled(plant), *plant.sample(1, seed=seed)),
+        POSITIONS[name],
+    )
     ax.plot(y, run.x[0, 1:-1].T, color="0.88", lw=1)
     ax.plot(y, run.x[0, 0], "--", color=COLOURS["uncontrolled"], label="start")
-    ax.plot(y, run.x[0, -1], color=COLOURS["uncontrolled"], lw=2.5, label="end, uncontrolled")
+    ax.plot(
+        y,
+        run.x[0, -1],
+        color=COLOURS["uncontrolled"],
+        lw=2.5,
+        label="end, uncontrolled",
+    )
     if plant.nxi:
         ax.plot(y, run.xi[0, 0], ":", color=COLOURS["reference"], label="target")
     ax.set(xlabel="position $y$", ylabel="field $z$", title=name)
@@ -148,9 +166,16 @@ plotting.show_source(Grid.solver)
 # %%
 x0, xi = tests["Burgers"].select(slice(10))
 push = torch.tensor(np.random.default_rng(SEED).uniform(-1, 1, (10, 10, 2)))
-ends = [play(systems.burgers(substeps=n).to(torch.float64), push, x0, xi).x[:, -1] for n in (4, 8, 128)]
-coarse, finer = (operators.relative_error(end, ends[-1]).mean().item() for end in ends[:2])
-print(f"error with our 4 solver steps for each input: {coarse:.3%}; with 8: {finer:.3%}")
+ends = [
+    play(systems.burgers(substeps=n).to(torch.float64), push, x0, xi).x[:, -1]
+    for n in (4, 8, 128)
+]
+coarse, finer = (
+    operators.relative_error(end, ends[-1]).mean().item() for end in ends[:2]
+)
+print(
+    f"error with our 4 solver steps for each input: {coarse:.3%}; with 8: {finer:.3%}"
+)
 assert coarse < 0.002 and 3.5 < coarse / finer < 4.5
 
 
@@ -190,8 +215,12 @@ def best_inputs(problem, x0, xi, start=None):
 
     guess = np.zeros(shape) if start is None else start.double().numpy()
     bounds, options = Bounds(*problem.input_bounds[0]), {"ftol": 1e-7, "gtol": 1e-7}
-    with threadpool_limits(1, "blas"):  # SciPy's idle threads would take the cores from torch's
-        found = minimize(cost_and_gradient, guess.ravel(), jac=True, bounds=bounds, options=options)
+    with threadpool_limits(
+        1, "blas"
+    ):  # SciPy's idle threads would take the cores from torch's
+        found = minimize(
+            cost_and_gradient, guess.ravel(), jac=True, bounds=bounds, options=options
+        )
     if not found.success:
         raise RuntimeError(f"L-BFGS-B did not converge: {found.message}")
     return torch.tensor(found.x.reshape(shape), dtype=torch.float32)
@@ -199,14 +228,18 @@ def best_inputs(problem, x0, xi, start=None):
 
 # %%
 best_runs = {
-    name: play(plant, best_inputs(plant, *tests[name]), *tests[name]) for name, plant in plants.items()
+    name: play(plant, best_inputs(plant, *tests[name]), *tests[name])
+    for name, plant in plants.items()
 }
 optimum = {name: plant.cost(best_runs[name]) for name, plant in plants.items()}
 
 
 def ratio(name, law, model=None):
     """The law's mean cost on the plant, or on a model of it, over the plant's optimum."""
-    return l2c_course.evaluate(model or plants[name], law, tests[name]).cost / optimum[name].mean().item()
+    return (
+        l2c_course.evaluate(model or plants[name], law, tests[name]).cost
+        / optimum[name].mean().item()
+    )
 
 
 # %% [markdown]
@@ -217,7 +250,9 @@ def ratio(name, law, model=None):
 # %%
 through_solver = {name: dpc.train(plant, SEED) for name, plant in plants.items()}
 for name, policy in through_solver.items():
-    print(f"{name}: {ratio(name, policy) - 1:.1%} above the optimum, after {policy.history.seconds:.1f} s")
+    print(
+        f"{name}: {ratio(name, policy) - 1:.1%} above the optimum, after {policy.history.seconds:.1f} s"
+    )
 
 # %% [markdown]
 # ## A surrogate from logs
@@ -228,15 +263,26 @@ for name, policy in through_solver.items():
 
 # %%
 def record(problem, seed, runs=1000, together=False):
-    rng, shape = np.random.default_rng([seed, 10]), (runs, problem.horizon, 1 if together else problem.nu)
+    rng, shape = (
+        np.random.default_rng([seed, 10]),
+        (runs, problem.horizon, 1 if together else problem.nu),
+    )
     offset = rng.uniform(0, 0.5, (runs, 1, 1)) * rng.standard_normal(shape)[:, :1]
-    inputs = problem.input_bounds[0, 1] * (offset + 0.4 * rng.standard_normal(shape)).clip(-1, 1)
-    return play(problem, torch.tensor(inputs).expand(-1, -1, problem.nu), *problem.sample(runs, rng))
+    inputs = problem.input_bounds[0, 1] * (
+        offset + 0.4 * rng.standard_normal(shape)
+    ).clip(-1, 1)
+    return play(
+        problem,
+        torch.tensor(inputs).expand(-1, -1, problem.nu),
+        *problem.sample(runs, rng),
+    )
 
 
 def transitions(log):
     """Each step of each run as one example: (field, input), and the change of the field."""
-    return torch.cat([log.x[:, :-1], log.u], dim=-1).flatten(0, 1), log.x.diff(dim=1).flatten(0, 1)
+    return torch.cat([log.x[:, :-1], log.u], dim=-1).flatten(0, 1), log.x.diff(
+        dim=1
+    ).flatten(0, 1)
 
 
 logs = {name: record(plant, SEED) for name, plant in plants.items()}
@@ -266,7 +312,9 @@ class Surrogate(nn.Module):
 
     def step(self, z, u, basis):
         # The rate is learned, so we are free to choose the unit of time.
-        return maths.rk4_step(lambda z: self.rate.branch(torch.cat([z, u], dim=-1)) @ basis, z, dt=0.1)
+        return maths.rk4_step(
+            lambda z: self.rate.branch(torch.cat([z, u], dim=-1)) @ basis, z, dt=0.1
+        )
 
     def forward(self, z_and_u):
         z, u = z_and_u.split(self.sizes, dim=-1)
@@ -280,10 +328,15 @@ def learn_surrogate(problem, log, ring, seed, progress=True):
     model = Surrogate(problem, grid(problem.nx).y, period)
     operators.train(model, *transitions(log), seed, updates=600, progress=progress)
     basis = model.requires_grad_(False).rate.basis()
-    return dataclasses.replace(problem, dynamics=lambda z, u, xi: model.step(z, u, basis))
+    return dataclasses.replace(
+        problem, dynamics=lambda z, u, xi: model.step(z, u, basis)
+    )
 
 
-surrogates = {name: learn_surrogate(plants[name], logs[name], name == "Burgers", SEED) for name in plants}
+surrogates = {
+    name: learn_surrogate(plants[name], logs[name], name == "Burgers", SEED)
+    for name in plants
+}
 
 # %% [markdown]
 # *Frozen* means that the weights get no gradient. The gradient still flows through the network to $z$ and $u$. If the weights were left free while a
@@ -298,13 +351,16 @@ def linear_fit(log):
     """A, B and c, side by side."""
     inputs, changes = (part.double() for part in transitions(log))
     inputs = torch.cat([inputs, torch.ones(len(inputs), 1)], dim=1)
-    return (torch.linalg.pinv(inputs, rtol=1e-5) @ changes).T + torch.eye(changes.shape[1], inputs.shape[1])
+    return (torch.linalg.pinv(inputs, rtol=1e-5) @ changes).T + torch.eye(
+        changes.shape[1], inputs.shape[1]
+    )
 
 
 def linear_model(problem, log):
     fit = linear_fit(log).float()
     return dataclasses.replace(
-        problem, dynamics=lambda z, u, xi: torch.cat([z, u], -1) @ fit[:, :-1].T + fit[:, -1]
+        problem,
+        dynamics=lambda z, u, xi: torch.cat([z, u], -1) @ fit[:, :-1].T + fit[:, -1],
     )
 
 
@@ -319,17 +375,42 @@ fig, axes = plt.subplots(1, 3, figsize=(9.5, 2.8), sharey=True)
 drifts = {}
 for ax, (name, plant) in zip(axes, plants.items(), strict=True):
     fresh = record(plant, SEED + 1, runs=200)
-    drifts[name] = drift(surrogates[name], fresh), drift(linear_model(plant, logs[name]), fresh)
-    ax.semilogy(range(1, 11), drifts[name][0], "o-", ms=3, color=COLOURS["DeepONet"], label="DeepONet")
-    ax.semilogy(range(1, 11), drifts[name][1], "s-", ms=3, color=COLOURS["LQR"], label="linear fit")
+    drifts[name] = (
+        drift(surrogates[name], fresh),
+        drift(linear_model(plant, logs[name]), fresh),
+    )
+    ax.semilogy(
+        range(1, 11),
+        drifts[name][0],
+        "o-",
+        ms=3,
+        color=COLOURS["DeepONet"],
+        label="DeepONet",
+    )
+    ax.semilogy(
+        range(1, 11),
+        drifts[name][1],
+        "s-",
+        ms=3,
+        color=COLOURS["LQR"],
+        label="linear fit",
+    )
     ax.set(xlabel="step $k$", title=name)
 axes[0].set(ylabel="relative error of the field")
 axes[0].legend()
 plt.show()
 
-print("at the last step:", ", ".join(f"{name} {pair[0][-1]:.1%}" for name, pair in drifts.items()))
-assert all(learned[-1] < 0.04 for learned, _ in drifts.values()) and drifts["heat"][1][-1] < 1e-3
-assert all(drifts[name][1][-1] > 4 * drifts[name][0][-1] for name in ("Fisher–KPP", "Burgers"))
+print(
+    "at the last step:",
+    ", ".join(f"{name} {pair[0][-1]:.1%}" for name, pair in drifts.items()),
+)
+assert (
+    all(learned[-1] < 0.04 for learned, _ in drifts.values())
+    and drifts["heat"][1][-1] < 1e-3
+)
+assert all(
+    drifts[name][1][-1] > 4 * drifts[name][0][-1] for name in ("Fisher–KPP", "Burgers")
+)
 
 # %% [markdown]
 # After ten steps the surrogate is within 4% on each plant. For heat, the linear fit is all but exact, and the network is a waste. On the two nonlinear
@@ -354,10 +435,16 @@ def fitted_lqr(problem, log):
     A[:n, :n], B[:n], A[:n, n] = fit[:, :n], fit[:, n:-1], fit[:, -1]
     zero = torch.zeros(size, dtype=torch.float64)
     Q_N = hessian(lambda s: problem.terminal_cost(s[:n], s[n + 1 :]) / 2, zero).numpy()
-    R = hessian(lambda u: problem.stage_cost(zero[:n], u, zero[n + 1 :]) / 2, zero[:m]).numpy()
-    gains = torch.tensor(lqr.riccati(A, B, 0 * A, R, Q_N, problem.horizon)[0], dtype=torch.float32)
+    R = hessian(
+        lambda u: problem.stage_cost(zero[:n], u, zero[n + 1 :]) / 2, zero[:m]
+    ).numpy()
+    gains = torch.tensor(
+        lqr.riccati(A, B, 0 * A, R, Q_N, problem.horizon)[0], dtype=torch.float32
+    )
     low, high = problem.input_bounds[0]
-    return lambda x, xi, k: (-torch.cat([x, x.new_ones(len(x), 1), xi], -1) @ gains[k].T).clamp(low, high)
+    return lambda x, xi, k: (
+        -torch.cat([x, x.new_ones(len(x), 1), xi], -1) @ gains[k].T
+    ).clamp(low, high)
 
 
 # %% [markdown]
@@ -365,7 +452,11 @@ def fitted_lqr(problem, log):
 # scenario, shared out over its ten actions. That flatters it, since the first action must wait for the whole plan.
 
 # %%
-SOLVER, SURROGATE, BEST = "DPC through the solver", "DPC through the surrogate", "optimum of each scenario"
+SOLVER, SURROGATE, BEST = (
+    "DPC through the solver",
+    "DPC through the surrogate",
+    "optimum of each scenario",
+)
 laws, rows = {}, {}
 for name, plant in plants.items():
     laws[name] = {
@@ -379,15 +470,24 @@ for name, plant in plants.items():
     began = perf_counter()
     for row in range(3):
         best_inputs(plant, *tests[name].select([row]))
-    rows[name, BEST] = optimum[name].mean().item(), 1e3 * (perf_counter() - began) / (3 * plant.horizon)
+    rows[name, BEST] = (
+        optimum[name].mean().item(),
+        1e3 * (perf_counter() - began) / (3 * plant.horizon),
+    )
 
 table = pd.DataFrame(rows, index=["mean cost", "ms per action"]).T
-gaps = pd.Series({key: 100 * (cost / rows[key[0], BEST][0] - 1) for key, (cost, _) in rows.items()})
-table.assign(**{"above the optimum (%)": gaps.round(1)}).round({"mean cost": 4, "ms per action": 2})
+gaps = pd.Series(
+    {key: 100 * (cost / rows[key[0], BEST][0] - 1) for key, (cost, _) in rows.items()}
+)
+table.assign(**{"above the optimum (%)": gaps.round(1)}).round(
+    {"mean cost": 4, "ms per action": 2}
+)
 
 # %%
 assert gaps[:, SOLVER].between(0, 10).all() and gaps[:, SURROGATE].between(0, 15).all()
-assert gaps["heat", "LQR"] < 3 and (gaps[:, "LQR"][["Fisher–KPP", "Burgers"]] > 15).all()
+assert (
+    gaps["heat", "LQR"] < 3 and (gaps[:, "LQR"][["Fisher–KPP", "Burgers"]] > 15).all()
+)
 
 # %% [markdown]
 # Trained through the solver, the policy is within 10% of the optimum on each plant. Trained through the surrogate, it is within 15% (both *observed*;
@@ -399,21 +499,42 @@ assert gaps["heat", "LQR"] < 3 and (gaps[:, "LQR"][["Fisher–KPP", "Burgers"]] 
 # plants it is more than 15% above. Here are the final fields, and the inputs of the first actuator, for a fairly hard scenario of each plant.
 
 # %%
-LOOKS = {"LQR": (COLOURS["LQR"], "-"), SURROGATE: (COLOURS["DeepONet"], "-"), SOLVER: (COLOURS["DPC"], "--")}
+LOOKS = {
+    "LQR": (COLOURS["LQR"], "-"),
+    SURROGATE: (COLOURS["DeepONet"], "-"),
+    SOLVER: (COLOURS["DPC"], "--"),
+}
 
 
 def draw_scenario(field_axis, input_axis, name, row):
     plant, y, scenario = plants[name], POSITIONS[name], tests[name].select([row])
     free = l2c_course.rollout(plant, uncontrolled(plant), *scenario)
-    field_axis.plot(y, free.x[0, -1], color=COLOURS["uncontrolled"], lw=1, label="uncontrolled")
-    field_axis.plot(y, best_runs[name].x[row, -1], color=COLOURS["MPC"], lw=4, alpha=0.5, label="optimum")
-    input_axis.stairs(best_runs[name].u[row, :, 0], baseline=None, color=COLOURS["MPC"], lw=4, alpha=0.5)
+    field_axis.plot(
+        y, free.x[0, -1], color=COLOURS["uncontrolled"], lw=1, label="uncontrolled"
+    )
+    field_axis.plot(
+        y,
+        best_runs[name].x[row, -1],
+        color=COLOURS["MPC"],
+        lw=4,
+        alpha=0.5,
+        label="optimum",
+    )
+    input_axis.stairs(
+        best_runs[name].u[row, :, 0],
+        baseline=None,
+        color=COLOURS["MPC"],
+        lw=4,
+        alpha=0.5,
+    )
     for label, (colour, style) in LOOKS.items():
         run = l2c_course.rollout(plant, laws[name][label], *scenario)
         field_axis.plot(y, run.x[0, -1], style, color=colour, label=label)
         input_axis.stairs(run.u[0, :, 0], baseline=None, ls=style, color=colour, lw=1.5)
     if plant.nxi:
-        field_axis.plot(y, scenario.xi[0], ":", color=COLOURS["reference"], label="target")
+        field_axis.plot(
+            y, scenario.xi[0], ":", color=COLOURS["reference"], label="target"
+        )
     field_axis.set(xlabel="position $y$", ylabel="final field", title=name)
     input_axis.set(xlabel="step $k$", ylabel="input $u_1$", xticks=range(0, 11, 2))
 
@@ -437,7 +558,9 @@ def explore_scenario(plant="Fisher–KPP", scenario=0):
     _, (left, right) = plt.subplots(1, 2, figsize=(9, 2.8), layout="none")
     plt.subplots_adjust(left=0.08, right=0.74, bottom=0.18, wspace=0.3)
     draw_scenario(left, right, plant, scenario)
-    right.legend(*left.get_legend_handles_labels(), loc="upper left", bbox_to_anchor=(1, 1))
+    right.legend(
+        *left.get_legend_handles_labels(), loc="upper left", bbox_to_anchor=(1, 1)
+    )
     plt.show()
 
 
@@ -463,7 +586,9 @@ costs = {
     "optimised from the policy": polished,
     "optimised from zero": optimum["Burgers"][worst],
 }
-pd.DataFrame(costs, index=pd.Index(worst.tolist(), name="scenario")).astype(float).round(2)
+pd.DataFrame(costs, index=pd.Index(worst.tolist(), name="scenario")).astype(
+    float
+).round(2)
 
 # %% [markdown]
 # Over half of the excess cost comes from a tenth of the scenarios. Look these up in the widget. Where the last two columns agree, the policy had the right plan and
@@ -479,10 +604,16 @@ pd.DataFrame(costs, index=pd.Index(worst.tolist(), name="scenario")).astype(floa
 # We can take the feedback away. Let the policy run on the surrogate, note its inputs, and replay them blindly on the plant.
 
 # %%
-imagined = l2c_course.rollout(surrogates["Fisher–KPP"], through_surrogate["Fisher–KPP"], *tests["Fisher–KPP"])
+imagined = l2c_course.rollout(
+    surrogates["Fisher–KPP"], through_surrogate["Fisher–KPP"], *tests["Fisher–KPP"]
+)
 replayed = play(fisher, imagined.u, *tests["Fisher–KPP"])
-blind_gap = 100 * (fisher.cost(replayed).mean() / optimum["Fisher–KPP"].mean() - 1).item()
-print(f"above the optimum: {gaps['Fisher–KPP', SURROGATE]:.1f}% with feedback, {blind_gap:.1f}% without")
+blind_gap = (
+    100 * (fisher.cost(replayed).mean() / optimum["Fisher–KPP"].mean() - 1).item()
+)
+print(
+    f"above the optimum: {gaps['Fisher–KPP', SURROGATE]:.1f}% with feedback, {blind_gap:.1f}% without"
+)
 assert blind_gap > gaps["Fisher–KPP", SURROGATE]
 
 # %% [markdown]
@@ -497,7 +628,9 @@ fig, ax = plt.subplots(figsize=(6, 3.2))
 bars = ax.bar([0.2, 0.4, 0.6, 0.8], 0, width=0.03, color="0.8", label="inputs / 4")
 ax.plot(y, actual.xi[0, 0], ":", color=COLOURS["reference"], label="target")
 (true_line,) = ax.plot(y, actual.x[0, 0], color=COLOURS["exact"], lw=2.5, label="plant")
-(imagined_line,) = ax.plot(y, actual.x[0, 0], color=COLOURS["DeepONet"], label="surrogate")
+(imagined_line,) = ax.plot(
+    y, actual.x[0, 0], color=COLOURS["DeepONet"], label="surrogate"
+)
 ax.set(xlabel="position $y$", ylabel="population $z$", ylim=(-0.55, 1.35), title=" ")
 ax.legend(ncols=4, loc="upper center")
 
@@ -505,7 +638,9 @@ ax.legend(ncols=4, loc="upper center")
 def draw_step(k):
     true_line.set_ydata(actual.x[0, k])
     imagined_line.set_ydata(imagined.x[0, k])
-    for bar, u in zip(bars, actual.u[0, k].tolist() if k < 10 else [0] * 4, strict=True):
+    for bar, u in zip(
+        bars, actual.u[0, k].tolist() if k < 10 else [0] * 4, strict=True
+    ):
         bar.set_height(u / 4)
     ax.set_title(f"step {k}")
 
@@ -522,7 +657,10 @@ plotting.animate(fig, draw_step, range(11), fps=2)
 one_knob = learn_surrogate(fisher, record(fisher, SEED, together=True), False, SEED)
 held_out = drift(one_knob, record(fisher, SEED + 1, runs=200, together=True))[-1]
 misled = dpc.train(one_knob, SEED)
-believed, true = ratio("Fisher–KPP", misled, model=one_knob), ratio("Fisher–KPP", misled)
+believed, true = (
+    ratio("Fisher–KPP", misled, model=one_knob),
+    ratio("Fisher–KPP", misled),
+)
 print(f"error on held-out logs: {held_out:.1%}")
 print(
     f"cost over the optimum: {believed:.1f} times by the surrogate's account, {true:.1f} times on the plant"
@@ -548,7 +686,9 @@ models = [
 ]
 ALL, FIRST = [1.0, 1.0, 1.0, 1.0], [1.0, 0.0, 0.0, 0.0]
 fig, axes = plt.subplots(1, 2, figsize=(9, 3), sharey=True)
-for ax, u, title in zip(axes, [ALL, FIRST], ["all actuators together", "the first alone"], strict=True):
+for ax, u, title in zip(
+    axes, [ALL, FIRST], ["all actuators together", "the first alone"], strict=True
+):
     for label, model, colour, style, width in models:
         ax.plot(y, response(model, u), style, color=colour, lw=width, label=label)
     ax.set(xlabel="position $y$", title=title)
@@ -556,7 +696,10 @@ axes[0].set(ylabel="change of the field per unit input")
 axes[1].legend()
 plt.show()
 
-together, alone = (operators.relative_error(response(one_knob, u), response(fisher, u)) for u in (ALL, FIRST))
+together, alone = (
+    operators.relative_error(response(one_knob, u), response(fisher, u))
+    for u in (ALL, FIRST)
+)
 assert together < 0.1 and alone > 0.5
 
 # %% [markdown]
@@ -584,11 +727,15 @@ def gradient_milliseconds(model):
 
 
 sizes = [12, 32, 64, 128, 256, 512]
-solver_times = [gradient_milliseconds(systems.fisher_kpp(points=points)) for points in sizes]
+solver_times = [
+    gradient_milliseconds(systems.fisher_kpp(points=points)) for points in sizes
+]
 fig, ax = plt.subplots()
 ax.loglog(sizes, solver_times, "o-", color=COLOURS["DPC"], label="solver")
 ax.axhline(
-    gradient_milliseconds(surrogates["Fisher–KPP"]), color=COLOURS["DeepONet"], label="surrogate, 64 sensors"
+    gradient_milliseconds(surrogates["Fisher–KPP"]),
+    color=COLOURS["DeepONet"],
+    label="surrogate, 64 sensors",
 )
 ax.set(xlabel="points of the solver's grid", ylabel="ms for one gradient")
 ax.set_xticks(sizes, labels=map(str, sizes))
@@ -603,7 +750,9 @@ plt.show()
 
 # %%
 coarse_policy = dpc.train(systems.fisher_kpp(points=12), SEED)
-coarse_gap = ratio("Fisher–KPP", lambda z, xi, k: coarse_policy(z[:, 4::5], xi[:, 4::5], k)) - 1
+coarse_gap = (
+    ratio("Fisher–KPP", lambda z, xi, k: coarse_policy(z[:, 4::5], xi[:, 4::5], k)) - 1
+)
 print(f"trained on 12 points, judged on 64: {coarse_gap:.1%} above the optimum")
 assert coarse_gap < 0.06
 

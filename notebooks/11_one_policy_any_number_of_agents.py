@@ -25,7 +25,7 @@
 # branch and trunk networks, but all that we use of them is explained here.
 
 # %% tags=["set-up", "remove-cell"]
-# On Colab, or for a lone notebook, this installs the course. Where it is installed, this does nothing.
+# Set-up: this installs the course on Colab, and does nothing where it is installed.
 import importlib.util
 import subprocess
 import sys
@@ -33,9 +33,10 @@ import sys
 REPOSITORY = ""
 if not importlib.util.find_spec("l2c_course"):
     if not REPOSITORY:
-        raise RuntimeError("Put the course's git URL in REPOSITORY, or run `python course.py lab` in a copy.")
+        raise RuntimeError("Put the course's git URL in REPOSITORY, or use course.py.")
     print("Fetching the course.", flush=True)
-    command = [sys.executable, "-m", "pip", "install", "--no-deps", f"git+{REPOSITORY}", "lazy-loader"]
+    command = [sys.executable, "-m", "pip", "install", "--no-deps"]
+    command += [f"git+{REPOSITORY}", "lazy-loader"]
     pip = subprocess.run(command, capture_output=True, text=True)
     if pip.returncode:
         raise RuntimeError(pip.stderr)
@@ -82,7 +83,9 @@ SEED = 0
 
 # %%
 patch = systems.kuramoto_sivashinsky(length=62.5, points=128, agents=25)
-start = patch.sample(1, seed=SEED)  # A state from the chaotic attractor, and the target zero.
+start = patch.sample(
+    1, seed=SEED
+)  # A state from the chaotic attractor, and the target zero.
 
 
 def idle(problem):
@@ -93,7 +96,15 @@ def show_field(ax, problem, z, title):
     """One run, with time across and position up."""
     extent = (0, (len(z) - 1) * problem.dt, 0, problem.length)
     ax.set(xlabel="time", ylabel="position", title=title)
-    return ax.imshow(z.T, extent=extent, origin="lower", aspect="auto", cmap="RdBu_r", vmin=-3, vmax=3)
+    return ax.imshow(
+        z.T,
+        extent=extent,
+        origin="lower",
+        aspect="auto",
+        cmap="RdBu_r",
+        vmin=-3,
+        vmax=3,
+    )
 
 
 # %%
@@ -102,7 +113,9 @@ q = np.linspace(0, 1.3, 200)
 
 figure, (left, right) = plt.subplots(1, 2, figsize=(9, 3), width_ratios=(1, 2))
 left.plot(q, q**2 - q**4, color=plotting.BLACK)
-left.fill_between(q, q**2 - q**4, where=q < 1, color=plotting.ORANGE, label="waves that grow")
+left.fill_between(
+    q, q**2 - q**4, where=q < 1, color=plotting.ORANGE, label="waves that grow"
+)
 left.set(xlabel="wavenumber $q$", ylabel=r"growth rate $\sigma(q)$")
 left.legend(loc="lower left")
 figure.colorbar(show_field(right, patch, free, "no control"), label="field $z$")
@@ -157,14 +170,18 @@ pushes = torch.linspace(-1, 1, patch.agents, dtype=torch.float64)[None]
 
 
 def final_field(u, dt=0.05):
-    return rollout(precise.replace(dt=dt), lambda z, xi, k: u, *start, steps=round(1 / dt)).x[0, -1]
+    return rollout(
+        precise.replace(dt=dt), lambda z, xi, k: u, *start, steps=round(1 / dt)
+    ).x[0, -1]
 
 
 fields = [final_field(pushes, dt) for dt in (0.05, 0.025, 0.0125)]
 order = torch.log2((fields[0] - fields[1]).norm() / (fields[1] - fields[2]).norm())
 print(f"observed order in time: {order:.2f}")
 assert 0.85 < order < 1.15
-assert torch.autograd.gradcheck(lambda u: final_field(u).square().mean(), pushes.requires_grad_())
+assert torch.autograd.gradcheck(
+    lambda u: final_field(u).square().mean(), pushes.requires_grad_()
+)
 
 # %% [markdown]
 # ## The baseline: push against what you feel
@@ -200,7 +217,9 @@ def proportional(problem, gain=6.0):
 
 
 def scaled_proportional(problem):
-    return proportional(problem, gain=problem.share / (np.sqrt(2 * np.pi) * problem.dt))  # share is h
+    return proportional(
+        problem, gain=problem.share / (np.sqrt(2 * np.pi) * problem.dt)
+    )  # share is h
 
 
 # %% [markdown]
@@ -252,7 +271,9 @@ plotting.show_source(swarm.loss)
 # %%
 policy = swarm.train(patch, seed=SEED)
 weights = sum(weight.numel() for weight in policy.parameters())
-print(f"{weights:,} weights, {len(policy.history.losses)} updates, {policy.history.seconds:.0f} s")
+print(
+    f"{weights:,} weights, {len(policy.history.losses)} updates, {policy.history.seconds:.0f} s"
+)
 
 # %% [markdown]
 # For comparison, the published recipe trains on the whole ring, with 500 updates on batches of 64. That takes
@@ -264,16 +285,32 @@ print(f"{weights:,} weights, {len(policy.history.losses)} updates, {policy.histo
 # %%
 offsets = policy.network.settings["offsets"]
 figure, (left, right) = plt.subplots(1, 2, figsize=(9, 3))
-rounds = np.reshape(policy.history.losses, (-1, len(swarm.recipe(patch).practice))).mean(1)
-left.plot(len(swarm.recipe(patch).practice) * np.arange(1, len(rounds) + 1), rounds, color=COLOURS["DPC"])
+rounds = np.reshape(
+    policy.history.losses, (-1, len(swarm.recipe(patch).practice))
+).mean(1)
+left.plot(
+    len(swarm.recipe(patch).practice) * np.arange(1, len(rounds) + 1),
+    rounds,
+    color=COLOURS["DPC"],
+)
 left.set(xlabel="update", ylabel="loss, mean of one turn of spacings")
 for agents, style in [(21, "o-"), (25, "s--"), (100, "^:")]:
     controller = policy.on(patch.replace(agents=agents))
-    nothing, context = torch.zeros(len(offsets), requires_grad=True), controller.problem.context(start.x0)
-    (slopes,) = torch.autograd.grad(controller.scales * controller.network(nothing, context), nothing)
-    right.plot(offsets, slopes, style, color=COLOURS["DPC"], label=f"$h$ = {62.5 / agents:.1f}")
+    nothing, context = (
+        torch.zeros(len(offsets), requires_grad=True),
+        controller.problem.context(start.x0),
+    )
+    (slopes,) = torch.autograd.grad(
+        controller.scales * controller.network(nothing, context), nothing
+    )
+    right.plot(
+        offsets, slopes, style, color=COLOURS["DPC"], label=f"$h$ = {62.5 / agents:.1f}"
+    )
     assert slopes.sum() < 0 and slopes[5:8].sum() < 0
-right.set(xlabel="sensor offset $s_j$", ylabel=r"$\partial u / \partial z(p + s_j)$ at $z = 0$")
+right.set(
+    xlabel="sensor offset $s_j$",
+    ylabel=r"$\partial u / \partial z(p + s_j)$ at $z = 0$",
+)
 right.legend()
 plt.show()
 
@@ -290,11 +327,23 @@ plt.show()
 
 # %%
 ring = systems.kuramoto_sivashinsky(length=500.0, points=1024, agents=200)
-controllers = {"learned": policy.on, "proportional": proportional, "scaled proportional": scaled_proportional}
+controllers = {
+    "learned": policy.on,
+    "proportional": proportional,
+    "scaled proportional": scaled_proportional,
+}
 styles = {
     "learned": {"color": COLOURS["DPC"], "marker": "o", "markersize": 9},
-    "proportional": {"color": COLOURS["proportional"], "linestyle": "--", "marker": "x"},
-    "scaled proportional": {"color": COLOURS["proportional"], "linestyle": ":", "marker": "."},
+    "proportional": {
+        "color": COLOURS["proportional"],
+        "linestyle": "--",
+        "marker": "x",
+    },
+    "scaled proportional": {
+        "color": COLOURS["proportional"],
+        "linestyle": ":",
+        "marker": ".",
+    },
 }
 
 
@@ -311,7 +360,9 @@ costs, energies = pd.DataFrame(index=list(controllers), columns=counts, dtype=fl
 for agents in progress_bar(counts, "swarms"):
     problem = ring.replace(agents=agents)
     for name, controller_for in controllers.items():
-        costs.loc[name, agents], energies[name, agents] = judge(problem, controller_for(problem), tests)
+        costs.loc[name, agents], energies[name, agents] = judge(
+            problem, controller_for(problem), tests
+        )
 costs.rename_axis(columns="cost, by number of agents").round(4)
 
 # %% [markdown]
@@ -326,7 +377,9 @@ PUBLISHED = {
     400: (0.6136, 2e-3, 0.5996),
     800: (0.3673, 9e-3, 0.2823),
 }
-published = pd.Series({agents: cost / baseline for agents, (cost, _, baseline) in PUBLISHED.items()})
+published = pd.Series(
+    {agents: cost / baseline for agents, (cost, _, baseline) in PUBLISHED.items()}
+)
 relative = costs / costs.loc["proportional"]
 
 figure, (left, right) = plt.subplots(1, 2, figsize=(9, 3.4))
@@ -334,7 +387,12 @@ for name, style in styles.items():
     left.plot(relative.loc[name, published.index], label=name, **style)
     right.semilogy(counts, [energies[name, agents][-1] for agents in counts], **style)
 left.plot(published, "s-", color=COLOURS["published"], label="published weights")
-right.plot(published.index, [row[1] for row in PUBLISHED.values()], "s-", color=COLOURS["published"])
+right.plot(
+    published.index,
+    [row[1] for row in PUBLISHED.values()],
+    "s-",
+    color=COLOURS["published"],
+)
 left.set(xscale="log", xlabel="agents", ylabel="cost / cost of proportional control")
 right.set(xscale="log", xlabel="agents", ylabel="energy at $t = 20$")
 for ax, ticks in [(left, counts[:-1]), (right, counts[1:])]:
@@ -345,11 +403,21 @@ plt.show()
 
 # %%
 gain = 1 - costs.loc["learned"] / costs.drop("learned").min()
-print("gain over the better proportional law:", ", ".join(f"{g:.1%} at {m}" for m, g in gain.items()))
+print(
+    "gain over the better proportional law:",
+    ", ".join(f"{g:.1%} at {m}" for m, g in gain.items()),
+)
 assert (relative.loc["learned", published.index] < published).all()
-assert 0.02 < gain[168] < 0.1 and 0 < gain[200] < 0.03 and gain[[400, 800]].abs().max() < 0.03
+assert (
+    0.02 < gain[168] < 0.1
+    and 0 < gain[200] < 0.03
+    and gain[[400, 800]].abs().max() < 0.03
+)
 assert all(energies["learned", agents][-1] < 1e-10 for agents in counts[1:])
-assert energies["proportional", 1600][-1] > 1e-3 and energies["scaled proportional", 1600][-1] < 1e-10
+assert (
+    energies["proportional", 1600][-1] > 1e-3
+    and energies["scaled proportional", 1600][-1] < 1e-10
+)
 
 # %% [markdown]
 # Here is what we observe on this sample. In the right panel, the green lines mostly hide under the blue one.
@@ -375,8 +443,16 @@ assert energies["proportional", 1600][-1] > 1e-3 and energies["scaled proportion
 run = rollout(ring, policy.on(ring), *tests.select([0]), steps=100)
 figure, ax = plt.subplots(figsize=(8, 2.8))
 (line,) = ax.plot(ring.grid, run.x[0, 0], color=plotting.BLACK, label="field $z$")
-(dots,) = ax.plot(ring.positions, run.u[0, 0], "o", color=COLOURS["DPC"], label="pushes $u_i$")
-ax.set(xlim=(0, 100), ylim=(-3.2, 3.2), xlabel="position $y$", ylabel="$z$ and $u$", title="$t$ = 0.0")
+(dots,) = ax.plot(
+    ring.positions, run.u[0, 0], "o", color=COLOURS["DPC"], label="pushes $u_i$"
+)
+ax.set(
+    xlim=(0, 100),
+    ylim=(-3.2, 3.2),
+    xlabel="position $y$",
+    ylabel="$z$ and $u$",
+    title="$t$ = 0.0",
+)
 figure.legend(loc="outside right upper")
 
 
@@ -449,11 +525,20 @@ for agents, colour in [
     (200, plotting.BLUE),
 ]:
     energy, q = energies["learned", agents], np.pi * agents / ring.length
-    ax.semilogy(t, energy, color=colour, label=f"{agents} agents, $h$ = {ring.length / agents:.2f}")
+    ax.semilogy(
+        t,
+        energy,
+        color=colour,
+        label=f"{agents} agents, $h$ = {ring.length / agents:.2f}",
+    )
     if q > 1:
         limit = energy[200] * np.exp(2 * (q**2 - q**4) * (t[200:] - 10))
         ax.semilogy(
-            t[200:], limit, ":", color=plotting.BLACK, label="the ripple's rate" if agents == 200 else None
+            t[200:],
+            limit,
+            ":",
+            color=plotting.BLACK,
+            label="the ripple's rate" if agents == 200 else None,
         )
         assert 0.1 < energy[-1] / limit[-1] < 3
     else:
@@ -478,15 +563,15 @@ def draw_swarm(agents, law):
     z = rollout(problem, controllers[law](problem), *start, steps=120).x[0]
     figure, ax = plt.subplots(figsize=(7, 2.6), layout="none")
     figure.subplots_adjust(bottom=0.2)
-    title = (
-        f"z from -3 (blue) to 3 (red); spacing {problem.share:.2f}; final energy {z[-1].square().mean():.0e}"
-    )
+    title = f"z from -3 (blue) to 3 (red); spacing {problem.share:.2f}; final energy {z[-1].square().mean():.0e}"
     show_field(ax, problem, z, title)
     plt.show()
 
 
 plotting.explore(
-    draw_swarm, agents=[10, 14, 17, 18, 19, 20, 21, 22, 25, 50, 160, 175, 250], law=list(controllers)
+    draw_swarm,
+    agents=[10, 14, 17, 18, 19, 20, 21, 22, 25, 50, 160, 175, 250],
+    law=list(controllers),
 )
 
 # %% [markdown]

@@ -24,7 +24,7 @@
 # You need lesson 11. Lesson 12b uses the same swarm to herd a density.
 
 # %% tags=["set-up", "remove-cell"]
-# On Colab, or for a lone notebook, this installs the course. Where it is installed, this does nothing.
+# Set-up: this installs the course on Colab, and does nothing where it is installed.
 import importlib.util
 import subprocess
 import sys
@@ -32,9 +32,10 @@ import sys
 REPOSITORY = ""
 if not importlib.util.find_spec("l2c_course"):
     if not REPOSITORY:
-        raise RuntimeError("Put the course's git URL in REPOSITORY, or run `python course.py lab` in a copy.")
+        raise RuntimeError("Put the course's git URL in REPOSITORY, or use course.py.")
     print("Fetching the course.", flush=True)
-    command = [sys.executable, "-m", "pip", "install", "--no-deps", f"git+{REPOSITORY}", "lazy-loader"]
+    command = [sys.executable, "-m", "pip", "install", "--no-deps"]
+    command += [f"git+{REPOSITORY}", "lazy-loader"]
     pip = subprocess.run(command, capture_output=True, text=True)
     if pip.returncode:
         raise RuntimeError(pip.stderr)
@@ -78,14 +79,29 @@ SEED = 0
 # %%
 fisher = systems.moving_agents("fisher-kpp")
 tests = fisher.sample(48, seed=SEED)
-shown = tests.select([int(tests.xi[:, :10].mean(1).argmax())])  # The target that lies most to the left.
+shown = tests.select(
+    [int(tests.xi[:, :10].mean(1).argmax())]
+)  # The target that lies most to the left.
 
 figure, ax = plt.subplots(figsize=(8, 2.8))
-ax.plot(fisher.grid, fisher.field(shown.x0)[0], color=COLOURS["uncontrolled"], label="initial field")
-ax.plot(fisher.grid, shown.xi[0], "--", color=COLOURS["reference"], label=r"target $\xi$")
+ax.plot(
+    fisher.grid,
+    fisher.field(shown.x0)[0],
+    color=COLOURS["uncontrolled"],
+    label="initial field",
+)
+ax.plot(
+    fisher.grid, shown.xi[0], "--", color=COLOURS["reference"], label=r"target $\xi$"
+)
 ax.plot(fisher.homes, np.zeros(20), "^", color=COLOURS["DPC"], label="agents")
 footprint = np.exp(-((fisher.grid - 0.2) ** 2) / (2 * fisher.footprint**2))
-ax.fill_between(fisher.grid, footprint, color=COLOURS["DPC"], alpha=0.2, label="footprint of agent 1")
+ax.fill_between(
+    fisher.grid,
+    footprint,
+    color=COLOURS["DPC"],
+    alpha=0.2,
+    label="footprint of agent 1",
+)
 ax.set(xlabel="position $y$", ylabel="population $z$")
 figure.legend(loc="outside right upper")
 plt.show()
@@ -118,18 +134,33 @@ plotting.show_source(fisher.step, fisher.advance)
 
 # %%
 precise = fisher.replace(agents=4, horizon=10).to(torch.float64)
-pushes, places = torch.tensor([3.0, 1.0, 2.0, 4.0]).double(), torch.tensor([0.0, 0.31, 0.33, 0.9]).double()
-plain = pushes @ (-((torch.tensor(fisher.grid) - places[:, None]) ** 2) / (2 * fisher.footprint**2)).exp()
-assert torch.allclose(precise.forcing(places[None, :, None], pushes[None, :, None])[0], plain, atol=1e-4)
+pushes, places = (
+    torch.tensor([3.0, 1.0, 2.0, 4.0]).double(),
+    torch.tensor([0.0, 0.31, 0.33, 0.9]).double(),
+)
+plain = (
+    pushes
+    @ (
+        -((torch.tensor(fisher.grid) - places[:, None]) ** 2)
+        / (2 * fisher.footprint**2)
+    ).exp()
+)
+assert torch.allclose(
+    precise.forcing(places[None, :, None], pushes[None, :, None])[0], plain, atol=1e-4
+)
 
 
 def final_field(velocities):
     inputs = torch.stack([pushes, velocities], 1).view(1, -1)
-    run = rollout(precise, lambda x, xi, k: inputs, precise.start(np.full(100, 0.5)), shown.xi)
+    run = rollout(
+        precise, lambda x, xi, k: inputs, precise.start(np.full(100, 0.5)), shown.xi
+    )
     return precise.field(run.x[0, -1])[::10]
 
 
-assert torch.autograd.gradcheck(final_field, torch.ones(4, dtype=torch.float64, requires_grad=True))
+assert torch.autograd.gradcheck(
+    final_field, torch.ones(4, dtype=torch.float64, requires_grad=True)
+)
 
 # %% [markdown]
 # ### The cost
@@ -165,8 +196,12 @@ def proportional(problem, gain, spread=False):
     posts = (torch.arange(problem.agents)[:, None] + 0.5) / problem.agents
 
     def law(x, xi, k):
-        push = (-gain * read(x, xi)[..., :1]).clamp(-problem.push_limit, problem.push_limit)
-        velocity = (20 * spread * (posts - problem.positions(x))).clamp(-problem.speed, problem.speed)
+        push = (-gain * read(x, xi)[..., :1]).clamp(
+            -problem.push_limit, problem.push_limit
+        )
+        velocity = (20 * spread * (posts - problem.positions(x))).clamp(
+            -problem.speed, problem.speed
+        )
         return torch.cat([push, velocity], -1).flatten(1)
 
     return law
@@ -204,7 +239,9 @@ def tuned_proportional(problem, spread=False):
 # %%
 moving = swarm.train(fisher, seed=SEED)
 fixed = swarm.train(fisher.replace(speed=0), seed=SEED).on(fisher)
-print(f"{sum(w.numel() for w in moving.parameters()):,} weights, trained in {moving.history.seconds:.0f} s")
+print(
+    f"{sum(w.numel() for w in moving.parameters()):,} weights, trained in {moving.history.seconds:.0f} s"
+)
 
 
 # %%
@@ -216,7 +253,9 @@ def summary(problem, run):
         "at the end": error[:, -1].mean(),
     }
     for each in problem.constraints:
-        row[f"runs that break '{each.name}'"] = (each.violation(run).amax((1, 2)) > 0).float().mean()
+        row[f"runs that break '{each.name}'"] = (
+            (each.violation(run).amax((1, 2)) > 0).float().mean()
+        )
     return {name: float(f"{value:.3g}") for name, value in row.items()}
 
 
@@ -238,15 +277,26 @@ for ax, name in zip(axes, ["learned, fixed", "learned, moving"], strict=False):
     x = rollout(fisher, controllers[name], *shown).x[0]
     miss = (fisher.field(x) - shown.xi).T
     image = ax.imshow(
-        miss, extent=(0, 0.3, 0, 1), origin="lower", aspect="auto", cmap="RdBu_r", clim=(-0.3, 0.3)
+        miss,
+        extent=(0, 0.3, 0, 1),
+        origin="lower",
+        aspect="auto",
+        cmap="RdBu_r",
+        clim=(-0.3, 0.3),
     )
     ax.plot(t, fisher.positions(x)[..., 0], color=plotting.BLACK, linewidth=0.6)
     ax.set(xlabel="time", ylabel="position", title=name)
 figure.colorbar(image, ax=axes[1], label=r"error $z - \xi$")
 for name, run in runs.items():
-    colour = COLOURS[{"no": "uncontrolled", "pr": "proportional", "le": "DPC"}[name[:2]]]
+    colour = COLOURS[
+        {"no": "uncontrolled", "pr": "proportional", "le": "DPC"}[name[:2]]
+    ]
     axes[2].semilogy(
-        t[1:], fisher.error(run).mean(0), ":" if "fixed" in name else "-", color=colour, label=name
+        t[1:],
+        fisher.error(run).mean(0),
+        ":" if "fixed" in name else "-",
+        color=colour,
+        label=name,
     )
 axes[2].set(xlabel="time", ylabel="mean squared error")
 figure.legend(loc="outside upper center", ncols=5)
@@ -254,8 +304,13 @@ plt.show()
 
 # %%
 cost, end = table["cost"], table["at the end"]
-assert table.loc["learned, moving", "tracking error"] < table.loc["no control", "tracking error"] / 20
-assert end["learned, moving"] < min(end["learned, fixed"], end["proportional, fixed"]) / 10
+assert (
+    table.loc["learned, moving", "tracking error"]
+    < table.loc["no control", "tracking error"] / 20
+)
+assert (
+    end["learned, moving"] < min(end["learned, fixed"], end["proportional, fixed"]) / 10
+)
 assert cost["learned, moving"] < 0.9 * cost["learned, fixed"]
 assert cost["learned, moving"] / cost["proportional, spreading"] < 1.25
 assert cost["learned, moving"] > 0.85 * cost["proportional, spreading"]
@@ -285,27 +340,46 @@ eager = swarm.train(plate.replace(effort=1e-4), seed=SEED)
 
 # %%
 plate_tests, gains = plate.sample(24, seed=SEED), (20, 35, 60, 120, 300)
-laws = {gain: proportional(plate, gain) for gain in gains} | {"thrifty": thrifty, "eager": eager}
+laws = {gain: proportional(plate, gain) for gain in gains} | {
+    "thrifty": thrifty,
+    "eager": eager,
+}
 rows = {}
 for name, law in progress_bar(laws.items(), "controllers"):
     run = rollout(plate, law, *plate_tests)
-    rows[name] = summary(plate, run) | {"effort": plate.split(run.u)[0].square().mean().item()}
+    rows[name] = summary(plate, run) | {
+        "effort": plate.split(run.u)[0].square().mean().item()
+    }
 trade = pd.DataFrame(rows).T
 
 figure, ax = plt.subplots(figsize=(6.5, 3.2))
 points = trade[["effort", "tracking error"]]
 ax.plot(
-    *points.iloc[:-2].values.T, "x-", color=COLOURS["proportional"], label="proportional, gains 20 to 300"
+    *points.iloc[:-2].values.T,
+    "x-",
+    color=COLOURS["proportional"],
+    label="proportional, gains 20 to 300",
 )
-ax.plot(*points.loc["thrifty"], "o", color=COLOURS["DPC"], label="learned, weight 0.001 (thrifty)")
-ax.plot(*points.loc["eager"], "s", color=COLOURS["DPC variant"], label="learned, weight 0.0001 (eager)")
+ax.plot(
+    *points.loc["thrifty"],
+    "o",
+    color=COLOURS["DPC"],
+    label="learned, weight 0.001 (thrifty)",
+)
+ax.plot(
+    *points.loc["eager"],
+    "s",
+    color=COLOURS["DPC variant"],
+    label="learned, weight 0.0001 (eager)",
+)
 ax.set(xlabel="effort, mean of $u^2$", ylabel="tracking error", ylim=(0, None))
 ax.legend()
 plt.show()
 advantage = 1 - trade.loc["thrifty", "cost"] / trade["cost"].iloc[:-2].min()
 print(f"the thrifty policy costs {advantage:.1%} less than the best gain")
 assert (
-    -0.02 < advantage < 0.12 and trade.loc["eager", "tracking error"] < trade.loc["thrifty", "tracking error"]
+    -0.02 < advantage < 0.12
+    and trade.loc["eager", "tracking error"] < trade.loc["thrifty", "tracking error"]
 )
 
 # %% [markdown]
@@ -316,25 +390,41 @@ assert (
 # and the last are fifty. The bulk of the error goes before anyone has moved far.
 
 # %%
-film = rollout(plate, eager, *plate_tests.select([int(plate_tests.xi.square().mean(1).argmax())]))
+film = rollout(
+    plate, eager, *plate_tests.select([int(plate_tests.xi.square().mean(1).argmax())])
+)
 fields, size = plate.field(film.x[0]).view(-1, 32, 32), film.xi.abs().max().item()
-look = {"extent": (0, 1, 0, 1), "origin": "lower", "cmap": "RdBu_r", "clim": (-size, size)}
+look = {
+    "extent": (0, 1, 0, 1),
+    "origin": "lower",
+    "cmap": "RdBu_r",
+    "clim": (-size, size),
+}
 figure, (left, right) = plt.subplots(1, 2, figsize=(7, 3.1), sharey=True)
 picture = left.imshow(fields[0].T, **look)
-figure.colorbar(right.imshow(film.xi[0, 0].view(32, 32).T, **look), label="temperature $z$")
-dots = left.scatter(*plate.homes.T, c=np.zeros(16), cmap="RdBu_r", vmin=-20, vmax=20, edgecolors="black")
+figure.colorbar(
+    right.imshow(film.xi[0, 0].view(32, 32).T, **look), label="temperature $z$"
+)
+dots = left.scatter(
+    *plate.homes.T, c=np.zeros(16), cmap="RdBu_r", vmin=-20, vmax=20, edgecolors="black"
+)
 left.set(xlabel="$y_1$", ylabel="$y_2$", title="field and agents")
 right.set(xlabel="$y_1$", title="target")
 
 
 def draw_frame(k):
     picture.set_data(fields[k].T)
-    dots.set(offsets=plate.positions(film.x[0, k]), array=plate.split(film.u[0, k])[0][:, 0])
+    dots.set(
+        offsets=plate.positions(film.x[0, k]), array=plate.split(film.u[0, k])[0][:, 0]
+    )
     left.set_title(f"field and agents, step {k}")
 
 
 plotting.animate(
-    figure, draw_frame, [0, 1, 2, 3, 5, 7, 10, 15, 20, 30, 50, 75, 100, 150, 200, 250, 299], fps=4
+    figure,
+    draw_frame,
+    [0, 1, 2, 3, 5, 7, 10, 15, 20, 30, 50, 75, 100, 150, 200, 250, 299],
+    fps=4,
 )
 
 # %% [markdown]
@@ -358,15 +448,21 @@ def errors(problem, law, scenarios):
 rod = systems.moving_agents("heat")
 policies = {"fisher-kpp": moving, "heat-2d": eager, "heat": swarm.train(rod, seed=SEED)}
 rows = {}
-for name, policy in progress_bar([*policies.items(), ("heat-2d, thrifty", thrifty)], "plants"):
-    error = errors(policy.problem, policy.act, policy.problem.sample(300, seed=SEED + 1))
+for name, policy in progress_bar(
+    [*policies.items(), ("heat-2d, thrifty", thrifty)], "plants"
+):
+    error = errors(
+        policy.problem, policy.act, policy.problem.sample(300, seed=SEED + 1)
+    )
     rows[name] = (
         REPORTED[policy.problem.plant],
         error.mean(),
         error.mean(1).std() / 300**0.5,
         error[:, -1].mean(),
     )
-ours = pd.DataFrame(rows, index=["reported", "ours", "standard error", "ours, at the end"]).T.astype(float)
+ours = pd.DataFrame(
+    rows, index=["reported", "ours", "standard error", "ours, at the end"]
+).T.astype(float)
 ratio = ours["ours"] / ours["reported"]
 assert ratio["fisher-kpp"] < 0.6 and ratio["heat-2d"] < 1 and ratio["heat"] > 2
 assert 0.7 < ratio["heat-2d, thrifty"] < 1.3
@@ -398,19 +494,35 @@ ours.map("{:.1e}".format)
 def least_error(problem, scenarios):
     """For each scenario of the rod, a tracking error that no controller can go below."""
     y, n = problem.grid, np.arange(1, problem.points + 1)
-    waves, rates = np.sqrt(2 / (len(y) + 1)) * np.sin(np.pi * np.outer(y, n)), 0.2 * (np.pi * n) ** 2
-    footprints = np.exp(-((np.linspace(0, 1, 2001)[:, None] - y) ** 2) / (2 * problem.footprint**2))
+    waves, rates = (
+        np.sqrt(2 / (len(y) + 1)) * np.sin(np.pi * np.outer(y, n)),
+        0.2 * (np.pi * n) ** 2,
+    )
+    footprints = np.exp(
+        -((np.linspace(0, 1, 2001)[:, None] - y) ** 2) / (2 * problem.footprint**2)
+    )
     # The slack of 0.01 covers the places between those tried: no footprint changes by so much there.
-    most = problem.push_limit * problem.agents * (np.abs(footprints @ waves).max(0) + 0.01)
-    start, target, total = problem.field(scenarios.x0).numpy() @ waves, scenarios.xi.numpy() @ waves, 0
+    most = (
+        problem.push_limit * problem.agents * (np.abs(footprints @ waves).max(0) + 0.01)
+    )
+    start, target, total = (
+        problem.field(scenarios.x0).numpy() @ waves,
+        scenarios.xi.numpy() @ waves,
+        0,
+    )
     for k in range(1, problem.horizon + 1):
         decay = np.exp(-rates * k * problem.dt)
-        total += (np.maximum(np.abs(decay * start - target) - most * (1 - decay) / rates, 0) ** 2).mean(1)
+        total += (
+            np.maximum(np.abs(decay * start - target) - most * (1 - decay) / rates, 0)
+            ** 2
+        ).mean(1)
     return total / problem.horizon
 
 
 floor = least_error(rod, rod.sample(300, seed=SEED + 1))
-print(f"no controller can have a tracking error below {floor.mean():.1e} on these scenarios")
+print(
+    f"no controller can have a tracking error below {floor.mean():.1e} on these scenarios"
+)
 assert REPORTED["heat"] < floor.mean() < ours.loc["heat", "ours"]
 
 # %% [markdown]
@@ -426,7 +538,13 @@ def shared_noise(problem, count, seed, root):
     y = np.r_[0, problem.grid, 1]
     noise, pair = random_stream(seed, "evaluation").standard_normal((count, len(y))), []
     for scale in (0.2, 0.4):
-        field = noise @ root(np.exp(-((y[:, None] - y) ** 2) / (2 * scale**2)) + 1e-9 * np.eye(len(y))).T
+        field = (
+            noise
+            @ root(
+                np.exp(-((y[:, None] - y) ** 2) / (2 * scale**2))
+                + 1e-9 * np.eye(len(y))
+            ).T
+        )
         pair.append((field - field[:, [0, -1]] @ [1 - y, y])[:, 1:-1])
     return problem.scenarios(problem.start(pair[0]), pair[1])
 
@@ -438,7 +556,9 @@ def symmetric_root(covariance):
 
 easier = {}
 for name, root in {"symmetric": symmetric_root, "Cholesky": np.linalg.cholesky}.items():
-    easier[name] = errors(rod, policies["heat"].act, shared_noise(rod, 150, SEED, root)).mean()
+    easier[name] = errors(
+        rod, policies["heat"].act, shared_noise(rod, 150, SEED, root)
+    ).mean()
     print(f"shared noise, {name} root: tracking error {easier[name]:.1e}")
 assert easier["symmetric"] < REPORTED["heat"] < easier["Cholesky"]
 
@@ -481,17 +601,29 @@ def deploy(policy, agents, scaled=True, **settings):
 
 
 def mean_errors(controller, count):
-    return errors(controller.problem, controller.act, controller.problem.sample(count, SEED)).mean(0)
+    return errors(
+        controller.problem, controller.act, controller.problem.sample(count, SEED)
+    ).mean(0)
 
 
-factors, columns = pd.Index([0.5, 1, 1.25, 2, 4, 8], name="agents / agents in training"), {}
+factors, columns = (
+    pd.Index([0.5, 1, 1.25, 2, 4, 8], name="agents / agents in training"),
+    {},
+)
 for name, policy in progress_bar(policies.items(), "plants"):
-    curves = [mean_errors(deploy(policy, round(factor * policy.problem.agents)), 8) for factor in factors]
-    columns["tracking error", name] = [float(curve.mean() / curves[1].mean()) for curve in curves]
+    curves = [
+        mean_errors(deploy(policy, round(factor * policy.problem.agents)), 8)
+        for factor in factors
+    ]
+    columns["tracking error", name] = [
+        float(curve.mean() / curves[1].mean()) for curve in curves
+    ]
     columns["at the end", name] = [float(curve[-1] / curves[1][-1]) for curve in curves]
 transfer = pd.DataFrame(columns, index=factors)[["tracking error", "at the end"]]
 assert (transfer.loc[1:, "tracking error"] < 1.1).all(axis=None)
-assert (transfer.loc[1:, "at the end"] < 2).all(axis=None) and transfer.loc[0.5, "tracking error"].max() < 3
+assert (transfer.loc[1:, "at the end"] < 2).all(axis=None) and transfer.loc[
+    0.5, "tracking error"
+].max() < 3
 transfer.round(2)
 
 # %% [markdown]
@@ -508,35 +640,68 @@ def field_and_gradient(policy, agents):
     problem = policy.problem.replace(agents=agents, horizon=50).to(torch.float64)
     controller = policy.on(problem)
     run = rollout(problem, controller.act, *problem.sample(2, SEED))
-    gradient = torch.autograd.grad(problem.error(run).mean(), list(controller.parameters()))
-    return {"field": problem.field(run.x).detach(), "gradient": torch.cat([g.flatten() for g in gradient])}
+    gradient = torch.autograd.grad(
+        problem.error(run).mean(), list(controller.parameters())
+    )
+    return {
+        "field": problem.field(run.x).detach(),
+        "gradient": torch.cat([g.flatten() for g in gradient]),
+    }
 
 
 sizes, on_rod = [8, 16, 32, 64, 128, 256, 512], policies["heat"]
 *finite, limit = (field_and_gradient(on_rod, agents) for agents in sizes)
 gaps = {
-    name: [float((each[name] - limit[name]).norm() / limit[name].norm()) for each in finite] for name in limit
+    name: [
+        float((each[name] - limit[name]).norm() / limit[name].norm()) for each in finite
+    ]
+    for name in limit
 }
 sweep = {
-    scaled: [mean_errors(deploy(on_rod, agents, scaled, horizon=100), 4).mean() for agents in sizes]
+    scaled: [
+        mean_errors(deploy(on_rod, agents, scaled, horizon=100), 4).mean()
+        for agents in sizes
+    ]
     for scaled in (True, False)
 }
 
 # %%
 figure, (left, right) = plt.subplots(1, 2, figsize=(9, 3.2))
 left.loglog(sizes[:-1], gaps["field"], "o-", color=COLOURS["DPC"], label="field")
-left.loglog(sizes[:-1], gaps["gradient"], "s--", color=COLOURS["DPC"], label="gradient of the error")
 left.loglog(
-    [32, 256], gaps["field"][4] / 4 * np.array([16, 1 / 4]), ":", color=plotting.BLACK, label="$m^{-2}$"
+    sizes[:-1],
+    gaps["gradient"],
+    "s--",
+    color=COLOURS["DPC"],
+    label="gradient of the error",
 )
-right.loglog(sizes, sweep[True], "o-", color=COLOURS["DPC"], label="pushes scaled by $1/m$")
-right.loglog(sizes, sweep[False], "s--", color=COLOURS["DPC variant"], label="not scaled")
-for ax, label in [(left, "relative distance from the limit"), (right, "tracking error, 100 steps")]:
-    ax.set(xlabel="agents (8 in training)", ylabel=label, xticks=sizes, xticklabels=sizes)
+left.loglog(
+    [32, 256],
+    gaps["field"][4] / 4 * np.array([16, 1 / 4]),
+    ":",
+    color=plotting.BLACK,
+    label="$m^{-2}$",
+)
+right.loglog(
+    sizes, sweep[True], "o-", color=COLOURS["DPC"], label="pushes scaled by $1/m$"
+)
+right.loglog(
+    sizes, sweep[False], "s--", color=COLOURS["DPC variant"], label="not scaled"
+)
+for ax, label in [
+    (left, "relative distance from the limit"),
+    (right, "tracking error, 100 steps"),
+]:
+    ax.set(
+        xlabel="agents (8 in training)", ylabel=label, xticks=sizes, xticklabels=sizes
+    )
     ax.xaxis.minorticks_off()
     ax.legend()
 plt.show()
-assert 1.7 < np.log2(gaps["field"][4] / gaps["field"][5]) < 2.9 and gaps["gradient"][4] < 0.01
+assert (
+    1.7 < np.log2(gaps["field"][4] / gaps["field"][5]) < 2.9
+    and gaps["gradient"][4] < 0.01
+)
 assert max(sweep[True]) < 1.1 * sweep[True][0] and sweep[False][2] < sweep[True][2]
 assert sweep[False][-1] > 10 * sweep[True][-1]
 
@@ -555,24 +720,42 @@ assert sweep[False][-1] > 10 * sweep[True][-1]
 def draw_rod(agents=8, scaled=True, failed_percent=0):
     controller = deploy(on_rod, agents, scaled, horizon=100)
     problem, working = controller.problem, torch.ones(agents, 2)
-    working[np.random.default_rng(SEED).permutation(agents)[: agents * failed_percent // 100]] = 0
+    working[
+        np.random.default_rng(SEED).permutation(agents)[
+            : agents * failed_percent // 100
+        ]
+    ] = 0
     with torch.no_grad():
         run = rollout(
-            problem, lambda *now: controller.act(*now) * working.flatten(), *problem.sample(1, SEED)
+            problem,
+            lambda *now: controller.act(*now) * working.flatten(),
+            *problem.sample(1, SEED),
         )
     figure, ax = plt.subplots(figsize=(7, 2.8), layout="none")
     figure.subplots_adjust(bottom=0.2)
     ax.plot(rod.grid, run.xi[0, 0], "--", color=COLOURS["reference"], label="target")
-    ax.plot(rod.grid, problem.field(run.x[0, -2:]).T, color=COLOURS["DPC"], label=["steps 99 and 100", None])
+    ax.plot(
+        rod.grid,
+        problem.field(run.x[0, -2:]).T,
+        color=COLOURS["DPC"],
+        label=["steps 99 and 100", None],
+    )
     alive = problem.positions(run.x[0, -1])[working[:, 0] > 0]
     ax.plot(alive, 0 * alive, "|", color=plotting.ORANGE, label="working agents")
-    ax.set(xlabel="position $y$", ylabel="$z$", title=f"final error {problem.error(run)[0, -1]:.1e}")
+    ax.set(
+        xlabel="position $y$",
+        ylabel="$z$",
+        title=f"final error {problem.error(run)[0, -1]:.1e}",
+    )
     ax.legend()
     plt.show()
 
 
 plotting.explore(
-    draw_rod, agents=[2, 4, 8, 16, 32, 64, 128, 192, 256, 384], scaled=True, failed_percent=(0, 90, 10)
+    draw_rod,
+    agents=[2, 4, 8, 16, 32, 64, 128, 192, 256, 384],
+    scaled=True,
+    failed_percent=(0, 90, 10),
 )
 
 # %% [markdown]
@@ -599,7 +782,9 @@ def shielded(problem, law):
     def safe(x, xi, k):
         push, velocity = problem.split(law(x, xi, k))
         to_wall = 0.5 - (problem.positions(x) - 0.5).abs().amax(-1)
-        room = torch.minimum((problem.nearest(x) - 1.01 * problem.radius) / 2, to_wall - 1.01 * 0.02).relu()
+        room = torch.minimum(
+            (problem.nearest(x) - 1.01 * problem.radius) / 2, to_wall - 1.01 * 0.02
+        ).relu()
         brake = (room / (problem.dt * velocity.norm(dim=-1) + 1e-12)).clamp(max=1)
         return torch.cat([push, brake[..., None] * velocity], -1).flatten(1)
 
@@ -616,19 +801,25 @@ def jammed(x, xi, k):
 figure, axes = plt.subplots(1, 2, figsize=(9, 3.2), sharey=True)
 rows = {}
 for ax, name, law in zip(
-    axes, ["jammed", "jammed, shielded"], [jammed, shielded(fisher, jammed)], strict=True
+    axes,
+    ["jammed", "jammed, shielded"],
+    [jammed, shielded(fisher, jammed)],
+    strict=True,
 ):
     run = rollout(fisher, law, *tests)
     rows[name], paths = summary(fisher, run), fisher.positions(run.x[0])[..., 0]
     ax.plot(t, paths, color=COLOURS["DPC"], linewidth=0.8)
-    ax.plot(t, paths[:, 4], color=plotting.ORANGE, linewidth=2, label="the jammed agent")
+    ax.plot(
+        t, paths[:, 4], color=plotting.ORANGE, linewidth=2, label="the jammed agent"
+    )
     ax.set(xlabel="time", ylabel="position", title=name, ylim=(0, 0.6))
 axes[0].legend(loc="lower left")
 plt.show()
 accident = pd.DataFrame(rows).T
 assert accident.iloc[0, -1] > 0.8 and accident.iloc[1, -2:].max() == 0
 assert (
-    accident.loc["jammed, shielded", "tracking error"] < 1.3 * table.loc["learned, moving", "tracking error"]
+    accident.loc["jammed, shielded", "tracking error"]
+    < 1.3 * table.loc["learned, moving", "tracking error"]
 )
 accident
 

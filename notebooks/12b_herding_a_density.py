@@ -23,7 +23,7 @@
 # You need lesson 12a, and the divergence theorem.
 
 # %% tags=["set-up", "remove-cell"]
-# On Colab, or for a lone notebook, this installs the course. Where it is installed, this does nothing.
+# Set-up: this installs the course on Colab, and does nothing where it is installed.
 import importlib.util
 import subprocess
 import sys
@@ -31,9 +31,10 @@ import sys
 REPOSITORY = ""
 if not importlib.util.find_spec("l2c_course"):
     if not REPOSITORY:
-        raise RuntimeError("Put the course's git URL in REPOSITORY, or run `python course.py lab` in a copy.")
+        raise RuntimeError("Put the course's git URL in REPOSITORY, or use course.py.")
     print("Fetching the course.", flush=True)
-    command = [sys.executable, "-m", "pip", "install", "--no-deps", f"git+{REPOSITORY}", "lazy-loader"]
+    command = [sys.executable, "-m", "pip", "install", "--no-deps"]
+    command += [f"git+{REPOSITORY}", "lazy-loader"]
     pip = subprocess.run(command, capture_output=True, text=True)
     if pip.returncode:
         raise RuntimeError(pip.stderr)
@@ -101,10 +102,18 @@ def show_density(ax, z, target, title):
     """The density in shades of orange, and dashed contours of the target."""
     z, target = z.view(24, 24).T, target.view(24, 24).T
     ax.contour(
-        herd.grid, herd.grid, target, [0.15, 0.5], colors=plotting.BLACK, linestyles="--", linewidths=0.8
+        herd.grid,
+        herd.grid,
+        target,
+        [0.15, 0.5],
+        colors=plotting.BLACK,
+        linestyles="--",
+        linewidths=0.8,
     )
     ax.set(xlabel="$y_1$", title=title)
-    return ax.imshow(z, extent=(0, 1, 0, 1), origin="lower", cmap="Oranges", vmin=0, vmax=1.2)
+    return ax.imshow(
+        z, extent=(0, 1, 0, 1), origin="lower", cmap="Oranges", vmin=0, vmax=1.2
+    )
 
 
 # %%
@@ -155,7 +164,9 @@ def error_in_a_sink(points, a=1.0, time=0.25):
     steps = points**2 // 36
     plant = herd.replace(points=points, dt=time / steps).to(torch.float64)
     flow = (
-        (-a * (torch.arange(1.0, points).double() / points - 0.5)).view(1, 1, -1, 1).expand(1, 2, -1, points)
+        (-a * (torch.arange(1.0, points).double() / points - 0.5))
+        .view(1, 1, -1, 1)
+        .expand(1, 2, -1, points)
     )
     start, z = np.array([-0.1, 0.05]), torch.tensor(plant.blobs([[0.4, 0.55]], [0.08]))
     for _ in range(steps):
@@ -166,15 +177,24 @@ def error_in_a_sink(points, a=1.0, time=0.25):
 
 
 coarse, fine = error_in_a_sink(24), error_in_a_sink(48)
-print(f"relative error {coarse:.2%} on 24 cells, {fine:.2%} on 48: order {np.log2(coarse / fine):.2f}")
+print(
+    f"relative error {coarse:.2%} on 24 cells, {fine:.2%} on 48: order {np.log2(coarse / fine):.2f}"
+)
 assert 1.8 < np.log2(coarse / fine) < 2.2
 
 # %% [markdown]
 # Conservation and positivity should survive any abuse. Here every input jumps between its limits at random.
 
 # %%
-dice, limits = torch.Generator().manual_seed(SEED), torch.tensor(herd.input_bounds[:, 1]).float()
-stirred = rollout(herd, lambda x, xi, k: limits * torch.randn(len(x), herd.nu, generator=dice).sign(), *tests)
+dice, limits = (
+    torch.Generator().manual_seed(SEED),
+    torch.tensor(herd.input_bounds[:, 1]).float(),
+)
+stirred = rollout(
+    herd,
+    lambda x, xi, k: limits * torch.randn(len(x), herd.nu, generator=dice).sign(),
+    *tests,
+)
 mass = herd.field(stirred.x).double().mean(-1)
 drift, lowest = (mass / mass[:, :1] - 1).abs().max(), herd.field(stirred.x).min()
 print(f"largest relative change of mass {drift:.0e}, lowest density {lowest:.0e}")
@@ -200,20 +220,30 @@ assert drift < 1e-5 and lowest > -1e-7
 # %%
 def proportional(problem, gain, reach):
     offsets = torch.tensor(swarm.recipe(problem).network["offsets"])
-    pattern, read = torch.cartesian_prod(offsets, offsets), problem.sensors(offsets.tolist())
+    pattern, read = (
+        torch.cartesian_prod(offsets, offsets),
+        problem.sensors(offsets.tolist()),
+    )
     slope = pattern * (-pattern.square().sum(1, keepdim=True) / (2 * reach**2)).exp()
 
     def law(x, xi, k):
-        push = (-gain * read(x, xi)[..., :25] @ slope).clamp(-problem.push_limit, problem.push_limit)
+        push = (-gain * read(x, xi)[..., :25] @ slope).clamp(
+            -problem.push_limit, problem.push_limit
+        )
         return torch.cat([push, 0 * push], -1).flatten(1)
 
     return law
 
 
 trial = herd.sample(12, random_stream(SEED, "validation"))
-GAINS_AND_REACHES = [(gain, reach) for gain in (0.7, 2, 6, 18) for reach in (0.15, 0.3, 0.6)]
+GAINS_AND_REACHES = [
+    (gain, reach) for gain in (0.7, 2, 6, 18) for reach in (0.15, 0.3, 0.6)
+]
 best = min(
-    GAINS_AND_REACHES, key=lambda each: herd.error(rollout(herd, proportional(herd, *each), *trial)).mean()
+    GAINS_AND_REACHES,
+    key=lambda each: herd.error(
+        rollout(herd, proportional(herd, *each), *trial)
+    ).mean(),
 )
 print("gain and reach:", best)
 
@@ -239,10 +269,15 @@ for name, law in controllers.items():
     run = rollout(herd, law, *tests)
     curves[name] = herd.error(run).mean(0)
     rows[name] = {
-        "tracking error / uncontrolled": curves[name].mean() / curves["no control"].mean(),
+        "tracking error / uncontrolled": curves[name].mean()
+        / curves["no control"].mean(),
         "the same, at the end": curves[name][-1] / curves["no control"][-1],
-        "change of mass": (herd.field(run.x[:, -1]).sum(1) / tests.xi.sum(1) - 1).abs().max(),
-        "runs with a violation": sum(each.violation(run).sum((1, 2)) for each in herd.constraints)
+        "change of mass": (herd.field(run.x[:, -1]).sum(1) / tests.xi.sum(1) - 1)
+        .abs()
+        .max(),
+        "runs with a violation": sum(
+            each.violation(run).sum((1, 2)) for each in herd.constraints
+        )
         .sign()
         .mean(),
     }
@@ -251,19 +286,30 @@ table.map("{:.2g}".format)
 
 # %%
 figure, ax = plt.subplots(figsize=(6.5, 3))
-for (name, curve), method in zip(curves.items(), ["uncontrolled", "proportional", "DPC", "DPC"], strict=True):
+for (name, curve), method in zip(
+    curves.items(), ["uncontrolled", "proportional", "DPC", "DPC"], strict=True
+):
     ax.semilogy(
-        herd.dt * np.arange(1, 201), curve, ":" if "fixed" in name else "-", color=COLOURS[method], label=name
+        herd.dt * np.arange(1, 201),
+        curve,
+        ":" if "fixed" in name else "-",
+        color=COLOURS[method],
+        label=name,
     )
 ax.set(xlabel="time", ylabel="mean squared error")
 figure.legend(loc="outside right upper")
 plt.show()
 
 share = table["tracking error / uncontrolled"]
-assert share["learned, moving"] < 0.1 and table.loc["learned, moving", "the same, at the end"] < 0.05
+assert (
+    share["learned, moving"] < 0.1
+    and table.loc["learned, moving", "the same, at the end"] < 0.05
+)
 assert share["learned, moving"] < 0.75 * share["proportional, fixed"] < 0.75 * 0.25
 assert 0.6 < share["learned, moving"] / share["learned, fixed"] < 1.05
-assert table["change of mass"].max() < 1e-5 and table["runs with a violation"].max() < 0.2
+assert (
+    table["change of mass"].max() < 1e-5 and table["runs with a violation"].max() < 0.2
+)
 
 # %% [markdown]
 # On this sample the swarm leaves less than a tenth of the uncontrolled error, and less than a twentieth at the end.
@@ -295,7 +341,9 @@ def draw_frame(k):
     ax.set_title(f"$t$ = {k * herd.dt:.2f}")
 
 
-plotting.animate(figure, draw_frame, [*range(0, 60, 4), 60, 70, 80, 100, 130, 160, 199], fps=5)
+plotting.animate(
+    figure, draw_frame, [*range(0, 60, 4), 60, 70, 80, 100, 130, 160, 199], fps=5
+)
 
 # %% [markdown]
 # ## Other swarms, and a better solver
@@ -307,12 +355,19 @@ plotting.animate(figure, draw_frame, [*range(0, 60, 4), 60, 70, 80, 100, 130, 16
 # exploit the errors of its solver, and then fail on the real thing. The test is to refine the grid and the step.
 
 # %%
-variants = {f"{agents} agents": herd.replace(agents=agents) for agents in (16, 8, 19, 32, 64, 128)}
-variants["16 agents, 48² cells, half the step"] = herd.replace(points=48, dt=0.005, horizon=400)
+variants = {
+    f"{agents} agents": herd.replace(agents=agents)
+    for agents in (16, 8, 19, 32, 64, 128)
+}
+variants["16 agents, 48² cells, half the step"] = herd.replace(
+    points=48, dt=0.005, horizon=400
+)
 transfer = pd.Series(dtype=float, name="tracking error / that of the plant trained on")
 for name, problem in progress_bar(variants.items(), "variants"):
     transfer[name] = (
-        problem.error(rollout(problem, moving.on(problem), *problem.sample(8, SEED))).mean().item()
+        problem.error(rollout(problem, moving.on(problem), *problem.sample(8, SEED)))
+        .mean()
+        .item()
     )
 transfer /= transfer.iloc[0]
 assert transfer.iloc[2:].max() < 1.1 and transfer["8 agents"] < 2
@@ -333,29 +388,44 @@ def attempt(distance, width, split=False):
     ends = 0.5 + np.outer([-1, 1], [1, 1]) * distance / np.sqrt(8)
     start, target = herd.blobs(ends, [0.1, width])
     if split:
-        start, target = herd.blobs([0.5, 0.5], 0.1), herd.blobs(ends, [width, width]).mean(0)
+        start, target = (
+            herd.blobs([0.5, 0.5], 0.1),
+            herd.blobs(ends, [width, width]).mean(0),
+        )
     with torch.no_grad():
         return rollout(herd, moving.act, herd.start(start), target)
 
 
 def show_attempt(ax, run, name):
     left = (herd.error(run)[0, -1] / run.xi.square().mean()).item()
-    show_density(ax, herd.field(run.x[0, -1]), run.xi[0, 0], f"{name}: error {left:.1%}")
+    show_density(
+        ax, herd.field(run.x[0, -1]), run.xi[0, 0], f"{name}: error {left:.1%}"
+    )
     ax.plot(*herd.positions(run.x[0, -1]).T, ".", color=COLOURS["DPC"])
     return left
 
 
 # %%
-cases = {"usual": (0.3, 0.1), "corner": (1.15, 0.1), "narrow": (0.3, 0.04), "split": (0.55, 0.1, True)}
+cases = {
+    "usual": (0.3, 0.1),
+    "corner": (1.15, 0.1),
+    "narrow": (0.3, 0.04),
+    "split": (0.55, 0.1, True),
+}
 figure, axes = plt.subplots(1, 4, figsize=(10, 3.1), sharey=True)
-missed = {name: show_attempt(ax, attempt(*cases[name]), name) for ax, name in zip(axes, cases, strict=True)}
+missed = {
+    name: show_attempt(ax, attempt(*cases[name]), name)
+    for ax, name in zip(axes, cases, strict=True)
+}
 axes[0].set_ylabel("$y_2$")
 figure.suptitle(
-    r"The density at $t = 2$, and its squared error as a share of $\overline{\xi^2}$", size="medium"
+    r"The density at $t = 2$, and its squared error as a share of $\overline{\xi^2}$",
+    size="medium",
 )
 plt.show()
 assert (
-    missed["usual"] < 0.04 and min(missed["corner"], missed["narrow"], missed["split"]) > 2 * missed["usual"]
+    missed["usual"] < 0.04
+    and min(missed["corner"], missed["narrow"], missed["split"]) > 2 * missed["usual"]
 )
 
 # %% [markdown]
@@ -383,7 +453,9 @@ def draw_attempt(distance=0.3, width=0.1, split=False):
     plt.show()
 
 
-plotting.explore(draw_attempt, distance=(0.0, 1.2, 0.1), width=(0.04, 0.2, 0.02), split=False)
+plotting.explore(
+    draw_attempt, distance=(0.0, 1.2, 0.1), width=(0.04, 0.2, 0.02), split=False
+)
 
 # %% [markdown]
 # ## Exercises

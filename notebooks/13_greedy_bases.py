@@ -23,7 +23,7 @@
 # You need orthogonal projection, least squares and the singular value decomposition. No earlier lesson is needed.
 
 # %% tags=["set-up", "remove-cell"]
-# On Colab, or for a lone notebook, this installs the course. Where it is installed, this does nothing.
+# Set-up: this installs the course on Colab, and does nothing where it is installed.
 import importlib.util
 import subprocess
 import sys
@@ -31,9 +31,10 @@ import sys
 REPOSITORY = ""
 if not importlib.util.find_spec("l2c_course"):
     if not REPOSITORY:
-        raise RuntimeError("Put the course's git URL in REPOSITORY, or run `python course.py lab` in a copy.")
+        raise RuntimeError("Put the course's git URL in REPOSITORY, or use course.py.")
     print("Fetching the course.", flush=True)
-    command = [sys.executable, "-m", "pip", "install", "--no-deps", f"git+{REPOSITORY}", "lazy-loader"]
+    command = [sys.executable, "-m", "pip", "install", "--no-deps"]
+    command += [f"git+{REPOSITORY}", "lazy-loader"]
     pip = subprocess.run(command, capture_output=True, text=True)
     if pip.returncode:
         raise RuntimeError(pip.stderr)
@@ -85,8 +86,16 @@ def thermal_block(cells):
     mesh = MeshTri.init_tensor(*[np.linspace(0, 1, cells + 1)] * 2)
     elements, inner = Basis(mesh, ElementTriP1()), mesh.interior_nodes()
     quarter = [1, 2] @ (mesh.p[:, mesh.t].mean(axis=1) > 0.5)
-    parts = [laplace.assemble(elements.with_elements(np.flatnonzero(quarter == q))) for q in range(4)]
-    return mesh, inner, [part[inner][:, inner] for part in parts], unit_load.assemble(elements)[inner]
+    parts = [
+        laplace.assemble(elements.with_elements(np.flatnonzero(quarter == q)))
+        for q in range(4)
+    ]
+    return (
+        mesh,
+        inner,
+        [part[inner][:, inner] for part in parts],
+        unit_load.assemble(elements)[inner],
+    )
 
 
 mesh, inner, stiffness, load = thermal_block(32)
@@ -108,13 +117,21 @@ terms, b = [L_inverse @ (K @ L_inverse.T) for K in stiffness], L_inverse @ load
 
 def solve(mu):
     """The exact solution, by a sparse factorisation. We count these as the expensive step."""
-    return L.T @ spsolve(sum(weight * K for weight, K in zip(mu, stiffness, strict=True)), load)
+    return L.T @ spsolve(
+        sum(weight * K for weight, K in zip(mu, stiffness, strict=True)), load
+    )
 
 
 def show_field(axis, x, title, **style):
     z = np.zeros(mesh.nvertices)
     z[inner] = L_inverse.T @ x
-    axis.set(title=title, aspect="equal", xlabel="$y_1$", xticks=[0, 0.5, 1], yticks=[0, 0.5, 1])
+    axis.set(
+        title=title,
+        aspect="equal",
+        xlabel="$y_1$",
+        xticks=[0, 0.5, 1],
+        yticks=[0, 0.5, 1],
+    )
     return axis.tripcolor(*mesh.p, mesh.t.T, z, shading="gouraud", **style)
 
 
@@ -157,7 +174,9 @@ def distances(basis, points):
 
 def worst_distances(basis, points):
     """The largest distance from the span of the first k basis vectors, for k = 0, 1, ..."""
-    return np.array([distances(basis[:, :k], points).max() for k in range(basis.shape[1] + 1)])
+    return np.array(
+        [distances(basis[:, :k], points).max() for k in range(basis.shape[1] + 1)]
+    )
 
 
 # %% [markdown]
@@ -181,7 +200,9 @@ pod_basis, width_floor = pod(snapshots, SIZE)
 
 figure, axes = plt.subplots(1, 4, figsize=(9, 2.9), sharey=True)
 for axis, j in zip(axes, [1, 2, 5, 12], strict=True):
-    show_field(axis, pod_basis[:, j - 1], f"POD vector {j}", cmap="RdBu_r", norm=CenteredNorm())
+    show_field(
+        axis, pod_basis[:, j - 1], f"POD vector {j}", cmap="RdBu_r", norm=CenteredNorm()
+    )
 axes[0].set_ylabel("$y_2$")
 plt.show()
 
@@ -265,10 +286,28 @@ figure, axis = plt.subplots(figsize=(7, 3.4))
 condition = test.max(axis=1) / test.min(axis=1)
 for k, marker in ((4, "o"), (16, "+")):
     alpha, residuals = reduced_solve(compress(terms, b, strong.basis[:, :k]), test)
-    effectivity = residuals / test.min(axis=1) / norm(strong.basis[:, :k] @ alpha.T - test_snapshots, axis=0)
-    axis.plot(condition, effectivity, marker, color=COLOURS["G-ROM"], alpha=0.5, label=f"$k = {k}$")
+    effectivity = (
+        residuals
+        / test.min(axis=1)
+        / norm(strong.basis[:, :k] @ alpha.T - test_snapshots, axis=0)
+    )
+    axis.plot(
+        condition,
+        effectivity,
+        marker,
+        color=COLOURS["G-ROM"],
+        alpha=0.5,
+        label=f"$k = {k}$",
+    )
     assert all(effectivity >= 1) and all(effectivity <= condition)
-axis.fill_between([1, 10], 1, [1, 10], color=plotting.GREY, alpha=0.2, label="what the two constants allow")
+axis.fill_between(
+    [1, 10],
+    1,
+    [1, 10],
+    color=plotting.GREY,
+    alpha=0.2,
+    label="what the two constants allow",
+)
 axis.set(xlabel="condition number $C/c$", ylabel=r"bound $\Delta$ / true error")
 axis.legend(loc="upper left")
 plt.show()
@@ -297,7 +336,9 @@ def certified_basis(parameters, tolerance, size=200):
     """The weak greedy run for the thermal block. It never sees the snapshots."""
 
     def estimate(basis):
-        return reduced_solve(compress(terms, b, basis), parameters)[1] / parameters.min(axis=1)
+        return reduced_solve(compress(terms, b, basis), parameters)[1] / parameters.min(
+            axis=1
+        )
 
     def enrich(basis, worst):
         return rom.extend(basis, solve(parameters[worst]))
@@ -306,9 +347,14 @@ def certified_basis(parameters, tolerance, size=200):
 
 
 weak = certified_basis(training, tolerance=1e-14, size=SIZE)
-picked = [distances(weak.basis[:, :k], snapshots[:, [pick]])[0] for k, pick in enumerate(weak.picks)]
+picked = [
+    distances(weak.basis[:, :k], snapshots[:, [pick]])[0]
+    for k, pick in enumerate(weak.picks)
+]
 shares = picked / worst_distances(weak.basis, snapshots)[:-1]
-print(f"each pick was at least {shares.min():.2f} as far as the furthest; the theory promises 0.1")
+print(
+    f"each pick was at least {shares.min():.2f} as far as the furthest; the theory promises 0.1"
+)
 assert shares.min() >= 0.1
 
 # %% [markdown]
@@ -318,26 +364,49 @@ assert shares.min() >= 0.1
 
 # %%
 random_basis = rom.extend(np.empty((n, 0)), snapshots[:, len(corners) :][:, :SIZE])
-bases = {"POD": pod_basis, "strong greedy": strong.basis, "weak greedy": weak.basis, "random": random_basis}
+bases = {
+    "POD": pod_basis,
+    "strong greedy": strong.basis,
+    "weak greedy": weak.basis,
+    "random": random_basis,
+}
 colours = COLOURS | {"weak greedy": COLOURS["G-ROM"], "random": plotting.GREY}
 worst = {name: worst_distances(basis, snapshots) for name, basis in bases.items()}
 width_ceiling = np.min(list(worst.values()), axis=0)
 
 figure, axis = plt.subplots(figsize=(7.5, 4))
-axis.fill_between(range(SIZE + 1), width_floor, width_ceiling, color="0.85", label="the width lies in here")
+axis.fill_between(
+    range(SIZE + 1),
+    width_floor,
+    width_ceiling,
+    color="0.85",
+    label="the width lies in here",
+)
 for name, curve in worst.items():
     axis.semilogy(curve, ".-", color=colours[name], label=name)
-axis.semilogy(weak.history, ":", color=colours["weak greedy"], label="weak greedy's own bound")
-axis.set(xlabel="basis vectors $k$", ylabel="largest distance, training set", xticks=range(0, SIZE + 1, 2))
+axis.semilogy(
+    weak.history, ":", color=colours["weak greedy"], label="weak greedy's own bound"
+)
+axis.set(
+    xlabel="basis vectors $k$",
+    ylabel="largest distance, training set",
+    xticks=range(0, SIZE + 1, 2),
+)
 axis.legend(loc="lower left")
 plt.show()
 
 # %%
-table = pd.DataFrame({"exact solves": [len(training), len(training), SIZE, SIZE]}, index=list(bases))
+table = pd.DataFrame(
+    {"exact solves": [len(training), len(training), SIZE, SIZE]}, index=list(bases)
+)
 table["worst in training"] = [curve[-1] for curve in worst.values()]
-table["worst in test"] = [distances(basis, test_snapshots).max() for basis in bases.values()]
+table["worst in test"] = [
+    distances(basis, test_snapshots).max() for basis in bases.values()
+]
 assert all(all(curve >= width_floor) for curve in worst.values())
-assert all(weak.history + 1e-12 >= worst["weak greedy"])  # At k = 0 they are equal, up to round-off.
+assert all(
+    weak.history + 1e-12 >= worst["weak greedy"]
+)  # At k = 0 they are equal, up to round-off.
 assert all(table["worst in training"].iloc[:3] < 2e-5) and worst["random"][-1] < 1e-3
 assert all(worst["weak greedy"] < 5 * worst["strong greedy"])
 table.map(lambda value: f"{value:.3g}")
@@ -352,14 +421,22 @@ table.map(lambda value: f"{value:.3g}")
 
 # %%
 rows = {}
-for label, parameters in {"500 training points": training, "12 random points": training[-12:]}.items():
+for label, parameters in {
+    "500 training points": training,
+    "12 random points": training[-12:],
+}.items():
     run = certified_basis(parameters, tolerance=1e-5)
     compressed = compress(terms, b, run.basis)
     alpha, residuals = reduced_solve(compressed, test)
-    errors, bounds = norm(run.basis @ alpha.T - test_snapshots, axis=0), residuals / test.min(axis=1)
+    errors, bounds = (
+        norm(run.basis @ alpha.T - test_snapshots, axis=0),
+        residuals / test.min(axis=1),
+    )
     rows[label] = run.basis.shape[1], run.history[-1], bounds.max(), errors.max()
     assert run.converged and all(errors <= bounds)
-table = pd.DataFrame(rows, index=["vectors", "bound in training", "bound in test", "error in test"]).T
+table = pd.DataFrame(
+    rows, index=["vectors", "bound in training", "bound in test", "error in test"]
+).T
 assert table["error in test"].iloc[0] < 3e-5 and table["error in test"].iloc[1] > 1e-4
 table.map(lambda value: f"{value:.2g}")
 
@@ -370,8 +447,12 @@ table.map(lambda value: f"{value:.2g}")
 # %%
 compressed = compress(terms, b, weak.basis)
 exact_seconds = min(timeit.repeat(lambda: solve(test[0]), number=1, repeat=10))
-reduced_seconds = min(timeit.repeat(lambda: reduced_solve(compressed, test[:1]), number=1, repeat=50))
-print(f"exact: {1e3 * exact_seconds:.2f} ms; reduced, with its certificate: {1e3 * reduced_seconds:.2f} ms")
+reduced_seconds = min(
+    timeit.repeat(lambda: reduced_solve(compressed, test[:1]), number=1, repeat=50)
+)
+print(
+    f"exact: {1e3 * exact_seconds:.2f} ms; reduced, with its certificate: {1e3 * reduced_seconds:.2f} ms"
+)
 
 # %% [markdown]
 # ## Break it: transport
@@ -394,10 +475,29 @@ figure, (left, right) = plt.subplots(1, 2, figsize=(8.5, 3.5))
 front, sizes = np.sqrt(cells) * steps[:, 105], np.arange(1, 65)
 left.plot(y, front, color=COLOURS["exact"], label="solution")
 for name, basis in {"POD": step_basis, "strong greedy": step_greedy.basis}.items():
-    left.plot(y, basis[:, :16] @ (front @ basis[:, :16]), color=COLOURS[name], label=f"{name}, $k = 16$")
-    right.loglog(sizes, worst_distances(basis, steps)[1:], color=COLOURS[name], label=name)
-right.loglog(sizes, step_floor[1:], "--", color=COLOURS["exact"], label="lower bound on the width")
-right.loglog(sizes, 0.25 / np.sqrt(sizes), ":", color=COLOURS["exact"], label=r"$1 / (4\sqrt{k})$")
+    left.plot(
+        y,
+        basis[:, :16] @ (front @ basis[:, :16]),
+        color=COLOURS[name],
+        label=f"{name}, $k = 16$",
+    )
+    right.loglog(
+        sizes, worst_distances(basis, steps)[1:], color=COLOURS[name], label=name
+    )
+right.loglog(
+    sizes,
+    step_floor[1:],
+    "--",
+    color=COLOURS["exact"],
+    label="lower bound on the width",
+)
+right.loglog(
+    sizes,
+    0.25 / np.sqrt(sizes),
+    ":",
+    color=COLOURS["exact"],
+    label=r"$1 / (4\sqrt{k})$",
+)
 left.set(xlabel="position $y$", ylabel="concentration $z$")
 right.set(xlabel="basis vectors $k$", ylabel="largest distance")
 left.legend(loc="lower right")
@@ -447,11 +547,17 @@ def draw(thickness=0.02, vectors=8):
     left.set(xlabel="position $y$", ylabel="concentration $z$", ylim=(-0.2, 1.2))
     left.legend(loc="lower right")
     right.plot(np.log10(floor), "o-", color=COLOURS["exact"], markevery=[vectors])
-    right.set(xlabel="basis vectors $k$", ylabel="log10 of the width's lower bound", ylim=(-10, 0))
+    right.set(
+        xlabel="basis vectors $k$",
+        ylabel="log10 of the width's lower bound",
+        ylim=(-10, 0),
+    )
     plt.show()
 
 
-plotting.explore(draw, thickness=[0.0025, 0.005, 0.01, 0.02, 0.04, 0.08, 0.16], vectors=(1, 60))
+plotting.explore(
+    draw, thickness=[0.0025, 0.005, 0.01, 0.02, 0.04, 0.08, 0.16], vectors=(1, 60)
+)
 
 # %% [markdown]
 # ## The same loop, for optimal control
@@ -469,7 +575,12 @@ equations = [rod.equation(mu) for mu in rod.grid(8)]
 
 
 def estimate(basis):
-    return np.array([each.certify(basis @ each.least_squares(basis), "").error_bound for each in equations])
+    return np.array(
+        [
+            each.certify(basis @ each.least_squares(basis), "").error_bound
+            for each in equations
+        ]
+    )
 
 
 def enrich(basis, worst):

@@ -23,7 +23,7 @@
 # You need the matrix exponential, the eigenvalues of symmetric matrices, and the weak greedy algorithm of lesson 13.
 
 # %% tags=["set-up", "remove-cell"]
-# On Colab, or for a lone notebook, this installs the course. Where it is installed, this does nothing.
+# Set-up: this installs the course on Colab, and does nothing where it is installed.
 import importlib.util
 import subprocess
 import sys
@@ -31,9 +31,10 @@ import sys
 REPOSITORY = ""
 if not importlib.util.find_spec("l2c_course"):
     if not REPOSITORY:
-        raise RuntimeError("Put the course's git URL in REPOSITORY, or run `python course.py lab` in a copy.")
+        raise RuntimeError("Put the course's git URL in REPOSITORY, or use course.py.")
     print("Fetching the course.", flush=True)
-    command = [sys.executable, "-m", "pip", "install", "--no-deps", f"git+{REPOSITORY}", "lazy-loader"]
+    command = [sys.executable, "-m", "pip", "install", "--no-deps"]
+    command += [f"git+{REPOSITORY}", "lazy-loader"]
     pip = subprocess.run(command, capture_output=True, text=True)
     if pip.returncode:
         raise RuntimeError(pip.stderr)
@@ -131,7 +132,9 @@ def gramian_by_block(A, G, T):
 
 def scaled_inputs(problem, mu):
     """A matrix G with G Gᵀ = B R⁻¹ B*."""
-    return problem.B(mu) @ np.linalg.cholesky(problem.weight * np.linalg.inv(np.atleast_2d(problem.R)))
+    return problem.B(mu) @ np.linalg.cholesky(
+        problem.weight * np.linalg.inv(np.atleast_2d(problem.R))
+    )
 
 
 # %% [markdown]
@@ -149,9 +152,16 @@ plotting.show_source(gramian_by_doubling)
 A, G = heat.A(cases["heat"][1]).toarray(), scaled_inputs(*cases["heat"])
 rates, modes = np.linalg.eigh(A)
 sums = np.add.outer(rates, rates)
-heat_gramian = modes @ (modes.T @ G @ G.T @ modes * np.expm1(sums * heat.T) / sums) @ modes.T
+heat_gramian = (
+    modes @ (modes.T @ G @ G.T @ modes * np.expm1(sums * heat.T) / sums) @ modes.T
+)
 known = {
-    "cart": (np.eye(2, k=1), np.array([[0.0], [1.0]]), 1.0, np.array([[1 / 3, 1 / 2], [1 / 2, 1]])),
+    "cart": (
+        np.eye(2, k=1),
+        np.array([[0.0], [1.0]]),
+        1.0,
+        np.array([[1 / 3, 1 / 2], [1 / 2, 1]]),
+    ),
     "heat": (A, G, heat.T, heat_gramian),
 }
 
@@ -159,10 +169,16 @@ known = {
 recipes = {"Lyapunov": gramian_by_lyapunov, "block": gramian_by_block}
 recipes["doubling"] = lambda *system: gramian_by_doubling(*system)[1]
 errors = pd.DataFrame(index=list(recipes), columns=list(known), dtype=float)
-with warnings.catch_warnings(action="ignore"):  # The two failures are what we came to see.
+with warnings.catch_warnings(
+    action="ignore"
+):  # The two failures are what we came to see.
     for name, (*system, truth) in known.items():
-        errors[name] = [norm(recipe(*system) - truth) / norm(truth) for recipe in recipes.values()]
-assert not errors.loc["Lyapunov", "cart"] < 0.1 and not errors.loc["block", "heat"] < 0.1
+        errors[name] = [
+            norm(recipe(*system) - truth) / norm(truth) for recipe in recipes.values()
+        ]
+assert (
+    not errors.loc["Lyapunov", "cart"] < 0.1 and not errors.loc["block", "heat"] < 0.1
+)
 assert all(errors.loc["doubling"] < 1e-10)
 errors.map(lambda value: f"{value:.0e}").rename_axis("relative error")
 
@@ -174,8 +190,13 @@ errors.map(lambda value: f"{value:.0e}").rename_axis("relative error")
 # %%
 def solve_directly(problem, mu):
     """The adjoint φ, the Gramian Λ and the free miss d."""
-    propagator, gramian = gramian_by_doubling(problem.A(mu).toarray(), scaled_inputs(problem, mu), problem.T)
-    gap, M = propagator @ problem.initial(mu) - problem.target(mu), np.dot(problem.M, np.eye(problem.n))
+    propagator, gramian = gramian_by_doubling(
+        problem.A(mu).toarray(), scaled_inputs(problem, mu), problem.T
+    )
+    gap, M = (
+        propagator @ problem.initial(mu) - problem.target(mu),
+        np.dot(problem.M, np.eye(problem.n)),
+    )
     return np.linalg.solve(np.eye(problem.n) + M @ gramian, M @ gap), gramian, gap
 
 
@@ -188,9 +209,18 @@ for name, (problem, mu) in cases.items():
     assert np.isclose(h * adjoint @ gap / 2, exact[name].cost, rtol=1e-5)
     first, last = exact[name].control([0, problem.T])[:, -1]
     found[name] = problem.norm(exact[name].adjoint), first, last, exact[name].cost
-table = pd.DataFrame(found, index=["‖φ‖", "right end at t = 0", "right end at t = T", "cost"])
-assert np.allclose(table["heat"], [0.023477262, 0.07307063, 0.76675878, 0.0024194071], rtol=1e-6, atol=0)
-assert np.allclose(table["wave"], [0.20611121, -0.02288108, 0.17784083, 0.030926814], rtol=1e-6, atol=0)
+table = pd.DataFrame(
+    found, index=["‖φ‖", "right end at t = 0", "right end at t = T", "cost"]
+)
+assert np.allclose(
+    table["heat"],
+    [0.023477262, 0.07307063, 0.76675878, 0.0024194071],
+    rtol=1e-6,
+    atol=0,
+)
+assert np.allclose(
+    table["wave"], [0.20611121, -0.02288108, 0.17784083, 0.030926814], rtol=1e-6, atol=0
+)
 table.map(lambda value: f"{value:.8g}")
 
 # %% [markdown]
@@ -205,19 +235,33 @@ table.map(lambda value: f"{value:.8g}")
 # %%
 def transcribe(problem, mu, steps):
     """The best inputs that are constant on each step, the states that they give, and their cost. M is a number."""
-    n, m, dt, weight = problem.n, problem.inputs, problem.T / steps, problem.M * problem.weight
-    one_step = expm(dt * np.block([[problem.A(mu).toarray(), problem.B(mu)], [np.zeros((m, n + m))]]))
+    n, m, dt, weight = (
+        problem.n,
+        problem.inputs,
+        problem.T / steps,
+        problem.M * problem.weight,
+    )
+    one_step = expm(
+        dt
+        * np.block([[problem.A(mu).toarray(), problem.B(mu)], [np.zeros((m, n + m))]])
+    )
     E, D = one_step[:n, :n], one_step[:n, n:]
     effects, free = [D], E @ problem.initial(mu)
     for _ in range(steps - 1):
         effects, free = [E @ effects[0], *effects], E @ free
     S, price = np.hstack(effects), dt * np.kron(np.eye(steps), problem.R)
-    u = np.linalg.solve(weight * S.T @ S + price, weight * S.T @ (problem.target(mu) - free))
+    u = np.linalg.solve(
+        weight * S.T @ S + price, weight * S.T @ (problem.target(mu) - free)
+    )
     states = [problem.initial(mu)]
     for held in u.reshape(steps, m):
         states.append(E @ states[-1] + D @ held)
     miss = states[-1] - problem.target(mu)
-    return u.reshape(steps, m), np.array(states), (weight * miss @ miss + u @ price @ u) / 2
+    return (
+        u.reshape(steps, m),
+        np.array(states),
+        (weight * miss @ miss + u @ price @ u) / 2,
+    )
 
 
 # %%
@@ -225,18 +269,35 @@ figure, axes = plt.subplots(1, 3, figsize=(10, 3.2))
 counts, excess = 25 * 2 ** np.arange(6), {}
 for axis, (name, (problem, mu)), marker in zip(axes, cases.items(), "os", strict=False):
     times, edges = np.linspace(0, problem.T, 2001), np.linspace(0, problem.T, 101)
-    axis.plot(times, exact[name].control(times)[:, -1], color=COLOURS["exact"], label="from the adjoint")
+    axis.plot(
+        times,
+        exact[name].control(times)[:, -1],
+        color=COLOURS["exact"],
+        label="from the adjoint",
+    )
     held = transcribe(problem, mu, 100)[0][:, -1]
-    axis.stairs(held, edges, baseline=None, color=COLOURS["MPC"], zorder=3, label="transcription, $N = 100$")
+    axis.stairs(
+        held,
+        edges,
+        baseline=None,
+        color=COLOURS["MPC"],
+        zorder=3,
+        label="transcription, $N = 100$",
+    )
     axis.set(xlabel="time $t$", ylabel="control at the right end", title=name)
-    excess[name] = np.array([transcribe(problem, mu, N)[2] for N in counts]) / exact[name].cost - 1
+    excess[name] = (
+        np.array([transcribe(problem, mu, N)[2] for N in counts]) / exact[name].cost - 1
+    )
     axes[2].loglog(counts, excess[name], marker + "-", color=COLOURS["MPC"], label=name)
 axes[2].set(xlabel="intervals $N$", ylabel="relative excess cost")
 axes[2].set_xticks(counts, counts)
 axes[2].xaxis.minorticks_off()
 axes[0].legend()
 axes[2].legend()
-assert all(all(curve > 0) and all(np.diff(curve) < 0) and curve[-1] < 1e-3 for curve in excess.values())
+assert all(
+    all(curve > 0) and all(np.diff(curve) < 0) and curve[-1] < 1e-3
+    for curve in excess.values()
+)
 
 # %% [markdown]
 # The staircases follow the curves. Their cost is always above the optimum, as it must be, since they choose from fewer controls. It falls as the steps shrink, to within 0.1% at $N = 800$ (observed).
@@ -276,14 +337,17 @@ def weighted_rod(inside, outside):
     """The heat problem with one weight on the middle fifth, and another on the rest."""
     M = np.diag(np.where(abs(y - 0.5) < 0.1, inside, outside))
     same = {
-        name: getattr(heat, name) for name in ("A", "B", "initial", "target", "R", "T", "bounds", "weight")
+        name: getattr(heat, name)
+        for name in ("A", "B", "initial", "target", "R", "T", "bounds", "weight")
     }
     return rom.LinearQuadraticProblem(M=M, **same)
 
 
 def best_hidden_error(problem):
     """The error of length 1 that has the shortest plain residual, and that residual's length."""
-    _, values, directions = np.linalg.svd(np.eye(100) + np.dot(problem.M, gramians["heat"]))
+    _, values, directions = np.linalg.svd(
+        np.eye(100) + np.dot(problem.M, gramians["heat"])
+    )
     return directions[-1] / np.sqrt(h), values[-1]
 
 
@@ -338,7 +402,11 @@ for direction in eigenvectors.T[shown]:
     v = answer.control(times) - optimum.control(times)
     control_error = np.sqrt(trapezoid((v @ middle.R * v).sum(axis=1), times))
     true = np.array(
-        [middle.norm(answer.adjoint - optimum.adjoint), control_error, answer.cost - optimum.cost]
+        [
+            middle.norm(answer.adjoint - optimum.adjoint),
+            control_error,
+            answer.cost - optimum.cost,
+        ]
     )
     shares.append(true / [answer.error_bound, answer.control_bound, answer.cost_bound])
 shares = np.array(shares)
@@ -346,11 +414,20 @@ shares = np.array(shares)
 # %%
 figure, axis = plt.subplots(figsize=(8, 3.3))
 lam = np.geomspace(1e-5, 1e3, 200)
-theory = {"adjoint": 1 / (1 + lam), "control": 2 * np.sqrt(lam) / (1 + lam), "cost": lam / (1 + lam)}
-for (name, curve), measured, marker in zip(theory.items(), shares.T, "os^", strict=True):
+theory = {
+    "adjoint": 1 / (1 + lam),
+    "control": 2 * np.sqrt(lam) / (1 + lam),
+    "cost": lam / (1 + lam),
+}
+for (name, curve), measured, marker in zip(
+    theory.items(), shares.T, "os^", strict=True
+):
     (line,) = axis.semilogx(lam, curve, linewidth=1)
     axis.plot(eigenvalues[shown], measured, marker, color=line.get_color(), label=name)
-axis.set(xlabel=r"eigenvalue $\lambda$ of $H$ along which the guess is wrong", ylabel="true error / bound")
+axis.set(
+    xlabel=r"eigenvalue $\lambda$ of $H$ along which the guess is wrong",
+    ylabel="true error / bound",
+)
 figure.legend(loc="outside right center")
 assert shares.max() <= 1.001 and all(shares.max(axis=0)[1:] > 0.95)
 
@@ -374,7 +451,11 @@ def draw(inside=100.0, outside=1.0):
     left.plot(y, error * np.sign(error[50]), color=COLOURS["exact"])
     left.set(xlabel="position $y$", ylabel="the error that hides best")
     colours = [plotting.VERMILION, COLOURS["exact"], COLOURS["G-ROM"]]
-    bars = right.bar(["plain\nresidual", "true\nerror", "proved\nbound"], [residual, 1, bound], color=colours)
+    bars = right.bar(
+        ["plain\nresidual", "true\nerror", "proved\nbound"],
+        [residual, 1, bound],
+        color=colours,
+    )
     right.bar_label(bars, fmt="%.2f")
     right.set(ylabel="length")
     plt.show()
@@ -398,11 +479,25 @@ assert [model.basis.shape[1] for model in models.values()] == [8, 17]
 
 figure, (left, right) = plt.subplots(1, 2, figsize=(8, 3.3))
 for (name, model), style in zip(models.items(), ["o-", "s--"], strict=True):
-    left.semilogy(model.history, style, color=COLOURS["G-ROM"], markersize=4, label=name)
+    left.semilogy(
+        model.history, style, color=COLOURS["G-ROM"], markersize=4, label=name
+    )
     spectrum = cases[name][0].M * np.linalg.svd(gramians[name], compute_uv=False)
-    right.semilogy(np.arange(1, len(spectrum) + 1), spectrum, style[1:], color=COLOURS["exact"], label=name)
-    print(f"{name}: H has {np.sum(spectrum > 1)} eigenvalues above 1, and the largest is {spectrum[0]:,.0f}")
-left.set(xlabel="basis vectors $k$", ylabel="largest bound in training", xticks=range(0, 18, 4))
+    right.semilogy(
+        np.arange(1, len(spectrum) + 1),
+        spectrum,
+        style[1:],
+        color=COLOURS["exact"],
+        label=name,
+    )
+    print(
+        f"{name}: H has {np.sum(spectrum > 1)} eigenvalues above 1, and the largest is {spectrum[0]:,.0f}"
+    )
+left.set(
+    xlabel="basis vectors $k$",
+    ylabel="largest bound in training",
+    xticks=range(0, 18, 4),
+)
 right.set(xlabel="index", ylabel="eigenvalue of $H$", ylim=(1e-8, 1e8))
 left.legend()
 right.legend()
@@ -421,25 +516,46 @@ assert models["wave"].history[17] > 1e-2 * models["wave"].history[0]
 
 # %%
 model = models["wave"]
-learned = {method.upper(): rom.learn(model, method, seed=SEED) for method in ("dnn", "vkoga", "gpr")}
+learned = {
+    method.upper(): rom.learn(model, method, seed=SEED)
+    for method in ("dnn", "vkoga", "gpr")
+}
 spline = CubicSpline(model.parameters[:, 0], model.coefficients)
-predictors = {name: fitted.predict for name, fitted in learned.items()} | {"spline": lambda mu: spline(mu[0])}
+predictors = {name: fitted.predict for name, fitted in learned.items()} | {
+    "spline": lambda mu: spline(mu[0])
+}
 
 rows, times = [], np.linspace(0, wave.T, 1001)
 for mu in progress_bar(wave.sample(30, seed=SEED), "test parameters"):
-    equation = wave.equation(mu)  # Its Gramian is the expensive part, so all the methods share it.
+    equation = wave.equation(
+        mu
+    )  # Its Gramian is the expensive part, so all the methods share it.
     truth = equation.solve()
     best_control = truth.control(times)
-    alphas = {"G-ROM": equation.least_squares(model.basis)} | {name: f(mu) for name, f in predictors.items()}
+    alphas = {"G-ROM": equation.least_squares(model.basis)} | {
+        name: f(mu) for name, f in predictors.items()
+    }
     for name, alpha in alphas.items():
         ours = equation.certify(model.basis @ alpha, name)
-        control_error = np.sqrt(wave.R * trapezoid((ours.control(times) - best_control)[:, 0] ** 2, times))
-        true = wave.norm(ours.adjoint - truth.adjoint), control_error, ours.cost - truth.cost
-        rows.append((name, *true, ours.error_bound, ours.control_bound, ours.cost_bound))
+        control_error = np.sqrt(
+            wave.R * trapezoid((ours.control(times) - best_control)[:, 0] ** 2, times)
+        )
+        true = (
+            wave.norm(ours.adjoint - truth.adjoint),
+            control_error,
+            ours.cost - truth.cost,
+        )
+        rows.append(
+            (name, *true, ours.error_bound, ours.control_bound, ours.cost_bound)
+        )
 
 # %%
-columns = pd.MultiIndex.from_product([["error", "bound"], ["adjoint", "control", "cost"]])
-results = pd.DataFrame([row[1:] for row in rows], index=[row[0] for row in rows], columns=columns)
+columns = pd.MultiIndex.from_product(
+    [["error", "bound"], ["adjoint", "control", "cost"]]
+)
+results = pd.DataFrame(
+    [row[1:] for row in rows], index=[row[0] for row in rows], columns=columns
+)
 medians = results.groupby(level=0, sort=False).median()
 assert (results["error"] <= results["bound"]).all(axis=None)
 assert all(medians["error", "adjoint"] < 1e-3) and all(medians["error", "cost"] < 5e-4)
@@ -462,7 +578,9 @@ undamped = systems.damped_wave(damping=0.0)
 brittle = rom.greedy(undamped, undamped.grid(50), tolerances["wave"])
 brittle_gpr = rom.learn(brittle, "gpr", seed=SEED)
 print(brittle)
-between = np.linspace(3, 10, 50)[[5, 25, 45]] + 3.5 / 49  # Halfway between training parameters.
+between = (
+    np.linspace(3, 10, 50)[[5, 25, 45]] + 3.5 / 49
+)  # Halfway between training parameters.
 for mu in between:
     truth, answers = undamped.solve(mu), [brittle.solve(mu), brittle_gpr.solve(mu)]
     for answer in answers:
@@ -480,7 +598,9 @@ assert brittle.converged and brittle.basis.shape[1] == 50
 # The bounds report the failure. So if you pass a tolerance, a learned model need never hand you such an answer: it falls back to the G-ROM and then to the exact solver, and says who answered.
 
 # %%
-answers = [fitted.solve(between[1], tolerance=0.3) for fitted in (learned["GPR"], brittle_gpr)]
+answers = [
+    fitted.solve(between[1], tolerance=0.3) for fitted in (learned["GPR"], brittle_gpr)
+]
 print(f"damped:   {answers[0]}\nundamped: {answers[1]}")
 assert [answer.source for answer in answers] == ["GPR", "exact"]
 
@@ -499,9 +619,14 @@ pendulum = rom.LinearQuadraticProblem(
     M=np.diag([100, 0, 100, 10]),
     R=0.1,
     T=1.0,
-    bounds=[(0.8, 1.5), (-1, 1)],  # The pendulum's length, and where the cart should end.
+    bounds=[
+        (0.8, 1.5),
+        (-1, 1),
+    ],  # The pendulum's length, and where the cart should end.
 )
-fitted = rom.learn(rom.greedy(pendulum, pendulum.grid(8), tolerance=1e-6), "gpr", seed=SEED)
+fitted = rom.learn(
+    rom.greedy(pendulum, pendulum.grid(8), tolerance=1e-6), "gpr", seed=SEED
+)
 for mu in ([1.0, 0.5], [3.0, 0.5]):
     answer = fitted.solve(mu)
     error = pendulum.norm(answer.adjoint - pendulum.solve(mu).adjoint)

@@ -24,7 +24,7 @@
 # the equation that we start from. What we use of each is restated here.
 
 # %% tags=["set-up", "remove-cell"]
-# On Colab, or for a lone notebook, this installs the course. Where it is installed, this does nothing.
+# Set-up: this installs the course on Colab, and does nothing where it is installed.
 import importlib.util
 import subprocess
 import sys
@@ -32,9 +32,10 @@ import sys
 REPOSITORY = ""
 if not importlib.util.find_spec("l2c_course"):
     if not REPOSITORY:
-        raise RuntimeError("Put the course's git URL in REPOSITORY, or run `python course.py lab` in a copy.")
+        raise RuntimeError("Put the course's git URL in REPOSITORY, or use course.py.")
     print("Fetching the course.", flush=True)
-    command = [sys.executable, "-m", "pip", "install", "--no-deps", f"git+{REPOSITORY}", "lazy-loader"]
+    command = [sys.executable, "-m", "pip", "install", "--no-deps"]
+    command += [f"git+{REPOSITORY}", "lazy-loader"]
     pip = subprocess.run(command, capture_output=True, text=True)
     if pip.returncode:
         raise RuntimeError(pip.stderr)
@@ -109,7 +110,9 @@ def crank_nicolson(A, start, forcing, dt):
     implicit, explicit = lu_factor(identity - dt / 2 * A), identity + dt / 2 * A
     states = [start]
     for push in dt / 2 * (forcing[1:] + forcing[:-1]):
-        states.append(lu_solve(implicit, explicit @ states[-1] + push, check_finite=False))
+        states.append(
+            lu_solve(implicit, explicit @ states[-1] + push, check_finite=False)
+        )
     return np.array(states)
 
 
@@ -131,7 +134,9 @@ def solve_by_time_stepping(problem, mu):
         return step_through(problem, mu, adjoint, start)
 
     gap = simulate(zero, problem.initial(mu))[1][-1] - problem.target(mu)
-    matrix = LinearOperator((problem.n,) * 2, lambda p: p - simulate(p, zero)[1][-1], dtype=float)
+    matrix = LinearOperator(
+        (problem.n,) * 2, lambda p: p - simulate(p, zero)[1][-1], dtype=float
+    )
     adjoint, failed = cg(matrix, gap, rtol=0, atol=1e-12)
     assert not failed
     return adjoint, simulate(adjoint, zero)[0], len(runs)
@@ -150,8 +155,12 @@ stepped_adjoint, stepped_control, simulations = solve_by_time_stepping(problem, 
 stepping_seconds = timeit.default_timer() - began
 
 difference = problem.norm(stepped_adjoint - exact.adjoint)
-print(f"‖φ‖ = {problem.norm(exact.adjoint):.9f}, and the optimal cost is {exact.cost:.10f}")
-print(f"time stepping: {simulations} pairs of runs in {stepping_seconds:.1f} s, off by {difference:.0e}")
+print(
+    f"‖φ‖ = {problem.norm(exact.adjoint):.9f}, and the optimal cost is {exact.cost:.10f}"
+)
+print(
+    f"time stepping: {simulations} pairs of runs in {stepping_seconds:.1f} s, off by {difference:.0e}"
+)
 assert difference < 1e-5
 
 # %%
@@ -231,7 +240,10 @@ assert singular_values[9] < 1e-6 * singular_values[0]
 
 # %%
 rng = np.random.default_rng(SEED)
-for name, shape in {"smooth": np.sin(5 * np.pi * y), "random": rng.normal(size=problem.n)}.items():
+for name, shape in {
+    "smooth": np.sin(5 * np.pi * y),
+    "random": rng.normal(size=problem.n),
+}.items():
     guess = exact.adjoint + 1e-4 * shape / problem.norm(shape)
     bound = problem.certify(example, guess).error_bound
     print(f"a {name} error of size 1.0e-04 gets the bound {bound:.1e}")
@@ -276,15 +288,25 @@ assert all(true_history <= model.history)
 # %%
 figure, (left, right) = plt.subplots(1, 2)
 left.semilogy(model.history, "o-", color=COLOURS["G-ROM"], label="largest bound")
-left.semilogy(true_history, "s--", color=COLOURS["exact"], markersize=4, label="largest true error")
-left.axhline(tolerance, color=plotting.GREY, linestyle=":", label=r"tolerance $\varepsilon$")
+left.semilogy(
+    true_history,
+    "s--",
+    color=COLOURS["exact"],
+    markersize=4,
+    label="largest true error",
+)
+left.axhline(
+    tolerance, color=plotting.GREY, linestyle=":", label=r"tolerance $\varepsilon$"
+)
 left.set(xlabel="basis vectors $k$", ylabel="error on the training grid")
 left.legend()
 right.plot(*training.T, ".", color=plotting.GREY)
 right.plot(*training[model.picks].T, "o", color=COLOURS["G-ROM"], markersize=13)
 for order, point in enumerate(training[model.picks], start=1):
     right.text(*point, order, color="white", ha="center", va="center")
-right.set(xlabel=r"conductivity $\mu_1$", ylabel=r"slope $\mu_2$", title="order of the picks")
+right.set(
+    xlabel=r"conductivity $\mu_1$", ylabel=r"slope $\mu_2$", title="order of the picks"
+)
 right.margins(0.08)
 assert np.isin(training[model.picks, 1], problem.bounds[1]).all()
 
@@ -302,7 +324,9 @@ assert np.isin(training[model.picks, 1], problem.bounds[1]).all()
 # %%
 figure, axes = plt.subplots(1, 4, figsize=(9, 2.4), sharey=True)
 for axis, i in zip(axes, [0, 2, 4, 7], strict=True):
-    filled = axis.tricontourf(*training.T, model.coefficients[:, i], levels=10, cmap="cividis")
+    filled = axis.tricontourf(
+        *training.T, model.coefficients[:, i], levels=10, cmap="cividis"
+    )
     axis.set(xlabel=r"$\mu_1$", title=rf"$\alpha_{i + 1}$")
     figure.colorbar(filled, format="%.0e", ticks=plt.MaxNLocator(3))
 axes[0].set_ylabel(r"$\mu_2$")
@@ -335,7 +359,9 @@ for method in ("dnn", "vkoga", "gpr"):
     learned[method.upper()] = rom.learn(model, method, seed=SEED)
 for accuracy in (1e-2, 1e-4, 1e-6):
     centres = rom.learn(model, "vkoga", tolerance=accuracy).map.centres
-    print(f"to fit the data to {accuracy:.0e} of their size, VKOGA takes {len(centres)} of the 64 points")
+    print(
+        f"to fit the data to {accuracy:.0e} of their size, VKOGA takes {len(centres)} of the 64 points"
+    )
 
 # %% [markdown]
 # At its default, the last of these, VKOGA keeps nearly every point, so expect it to behave like GPR. Its economy shows when data are plentiful.
@@ -348,25 +374,56 @@ for accuracy in (1e-2, 1e-4, 1e-6):
 # %%
 gpr, length_1 = learned["GPR"], np.geomspace(0.1, 10, 25)
 between = training[(training < problem.bounds[:, 1]).all(axis=1)] + 0.5 / 7
-wanted = np.array([problem.equation(mu).least_squares(model.basis) for mu in between]) - gpr.mean
-x, x_between = (training - gpr.centre) / gpr.half_width, (between - gpr.centre) / gpr.half_width
+wanted = (
+    np.array([problem.equation(mu).least_squares(model.basis) for mu in between])
+    - gpr.mean
+)
+x, x_between = (
+    (training - gpr.centre) / gpr.half_width,
+    (between - gpr.centre) / gpr.half_width,
+)
 labels, curves = model.coefficients - gpr.mean, []
 for lengths in np.column_stack([length_1, np.full(25, 10.0)]):
-    weights = np.linalg.solve(maps.gaussian_kernel(x, x, lengths) + maps.NUGGET * np.eye(64), labels)
-    error = np.linalg.norm(maps.gaussian_kernel(x_between, x, lengths) @ weights - wanted) / 7
+    weights = np.linalg.solve(
+        maps.gaussian_kernel(x, x, lengths) + maps.NUGGET * np.eye(64), labels
+    )
+    error = (
+        np.linalg.norm(maps.gaussian_kernel(x_between, x, lengths) @ weights - wanted)
+        / 7
+    )
     points = maps.cross_validate(x, labels, lengths, list(np.arange(64)[:, None])) / 8
-    curves.append([error, points, maps.cross_validate(x, labels, lengths, maps.slices(x)) / np.sqrt(128)])
+    curves.append(
+        [
+            error,
+            points,
+            maps.cross_validate(x, labels, lengths, maps.slices(x)) / np.sqrt(128),
+        ]
+    )
 curves = np.array(curves)
 
 # %%
 figure, axis = plt.subplots()
-axis.loglog(length_1, curves[:, 0], color=COLOURS["exact"], label="error between the grid points")
-axis.loglog(length_1, curves[:, 1], ":", color=COLOURS["GPR"], label="leaving out single points")
-axis.loglog(length_1, curves[:, 2], "--", color=COLOURS["GPR"], label="leaving out whole lines")
-axis.set(xlabel=r"length scale $\ell_1$, in half-widths of the box", ylabel="root mean square error")
+axis.loglog(
+    length_1,
+    curves[:, 0],
+    color=COLOURS["exact"],
+    label="error between the grid points",
+)
+axis.loglog(
+    length_1, curves[:, 1], ":", color=COLOURS["GPR"], label="leaving out single points"
+)
+axis.loglog(
+    length_1, curves[:, 2], "--", color=COLOURS["GPR"], label="leaving out whole lines"
+)
+axis.set(
+    xlabel=r"length scale $\ell_1$, in half-widths of the box",
+    ylabel="root mean square error",
+)
 axis.legend()
 error_by_points, error_by_lines = curves[curves[:, 1:].argmin(axis=0), 0]
-print(f"error at the length chosen by points: {error_by_points:.1e}, by lines: {error_by_lines:.1e}")
+print(
+    f"error at the length chosen by points: {error_by_points:.1e}, by lines: {error_by_lines:.1e}"
+)
 assert error_by_points > 10 * error_by_lines
 
 # %% [markdown]
@@ -384,11 +441,15 @@ polynomial = np.linalg.lstsq(chebvander2d(*x.T, [7, 1]), model.coefficients)[0]
 
 
 def solve_by_polynomial(mu):
-    coefficients = chebvander2d(*((mu - gpr.centre) / gpr.half_width), [7, 1])[0] @ polynomial
+    coefficients = (
+        chebvander2d(*((mu - gpr.centre) / gpr.half_width), [7, 1])[0] @ polynomial
+    )
     return problem.certify(mu, model.basis @ coefficients)
 
 
-solvers = {"G-ROM": model.solve} | {name: fitted.solve for name, fitted in learned.items()}
+solvers = {"G-ROM": model.solve} | {
+    name: fitted.solve for name, fitted in learned.items()
+}
 solvers["polynomial"] = solve_by_polynomial
 
 # %%
@@ -399,7 +460,9 @@ for mu in test:
         answer = solve(mu)
         error = problem.norm(answer.adjoint - truth.adjoint)
         # The paper's measure for controls: the time step times the Euclidean norm of all samples.
-        control_error = times[1] * np.linalg.norm(answer.control(times) - truth.control(times))
+        control_error = times[1] * np.linalg.norm(
+            answer.control(times) - truth.control(times)
+        )
         rows.append((name, error, answer.error_bound, control_error))
 results = pd.DataFrame(rows, columns=["method", "error", "bound", "control error"])
 means = results.groupby("method", sort=False).mean()
@@ -441,9 +504,25 @@ for name, fitted in learned.items():
     left.loglog(errors, a_priori, ".", color=COLOURS[name])
     assert all(errors <= a_priori)
 for name in ["G-ROM", *learned]:
-    right.loglog("error", "bound", ".", data=results[results.method == name], color=COLOURS[name], label=name)
-for axis, title in ((left, "a priori, 64 training parameters"), (right, "a posteriori, 100 new parameters")):
-    axis.axline((1e-6, 1e-6), (1e-5, 1e-5), color=COLOURS["reference"], linewidth=1, label="bound = error")
+    right.loglog(
+        "error",
+        "bound",
+        ".",
+        data=results[results.method == name],
+        color=COLOURS[name],
+        label=name,
+    )
+for axis, title in (
+    (left, "a priori, 64 training parameters"),
+    (right, "a posteriori, 100 new parameters"),
+):
+    axis.axline(
+        (1e-6, 1e-6),
+        (1e-5, 1e-5),
+        color=COLOURS["reference"],
+        linewidth=1,
+        label="bound = error",
+    )
     axis.set(xlabel="true error", ylabel="bound", title=title, ylim=(1e-8, 3e-4))
 right.legend(loc="lower right")
 plt.show()
@@ -474,7 +553,10 @@ middle = rom.LinearQuadraticProblem(
 )
 middle_gpr = rom.learn(rom.greedy(middle, training, tolerance), "gpr")
 pairs = [(middle_gpr.solve(mu), middle.solve(mu)) for mu in test]
-ratios = [ours.error_bound / middle.norm(ours.adjoint - truth.adjoint) for ours, truth in pairs]
+ratios = [
+    ours.error_bound / middle.norm(ours.adjoint - truth.adjoint)
+    for ours, truth in pairs
+]
 print(f"bound / error lies between {min(ratios):.1f} and {max(ratios):.0f}")
 assert min(ratios) >= 1
 
@@ -498,10 +580,14 @@ def fastest(job, repeat):
 
 
 seconds = {"exact, by time stepping": stepping_seconds}
-seconds["GPR, certified by time stepping"] = fastest(lambda: certify_by_time_stepping(example), 3)
+seconds["GPR, certified by time stepping"] = fastest(
+    lambda: certify_by_time_stepping(example), 3
+)
 for name, solve in {"exact, direct": problem.solve, **solvers}.items():
     seconds[name] = fastest(lambda solve=solve: solve(example).control(times), 100)
-seconds["GPR coefficients alone, no certificate"] = fastest(lambda: gpr.predict(example), 100)
+seconds["GPR coefficients alone, no certificate"] = fastest(
+    lambda: gpr.predict(example), 100
+)
 
 # %%
 offline = fastest(lambda: rom.learn(rom.greedy(problem, training, tolerance), "gpr"), 2)
@@ -529,10 +615,14 @@ truths = [problem.solve([c, 1.0]).adjoint for c in conductivities]
 figure, axis = plt.subplots(figsize=(7, 3.6))
 for name in ("G-ROM", "DNN", "GPR"):
     answers = [solvers[name]([c, 1.0]) for c in conductivities]
-    errors = np.array([problem.norm(a.adjoint - t) for a, t in zip(answers, truths, strict=True)])
+    errors = np.array(
+        [problem.norm(a.adjoint - t) for a, t in zip(answers, truths, strict=True)]
+    )
     sweep[name] = errors, np.array([a.error_bound for a in answers])
     axis.loglog(conductivities, errors, color=COLOURS[name], label=f"{name}, error")
-    axis.loglog(conductivities, sweep[name][1], ":", color=COLOURS[name], label=f"{name}, bound")
+    axis.loglog(
+        conductivities, sweep[name][1], ":", color=COLOURS[name], label=f"{name}, bound"
+    )
 axis.axvspan(1, 2, color=plotting.GREY, alpha=0.15, label="training range")
 axis.set(xlabel=r"conductivity $\mu_1$, at slope 1", ylabel="error in the adjoint")
 axis.set_xticks([0.3, 0.5, 1, 2, 3, 5], ["0.3", "0.5", "1", "2", "3", "5"], minor=False)
@@ -550,7 +640,9 @@ assert all(sweep[name][0][0] > 3 * sweep["G-ROM"][0][0] for name in ("DNN", "GPR
 # That turns a failure into a cost. Give `solve` a tolerance, and it keeps the prediction only if the bound meets it. Otherwise it tries the G-ROM, and then solves exactly.
 
 # %%
-answers = [gpr.solve([conductivity, 1.0], tolerance=1e-3) for conductivity in (1.5, 2.7, 0.3)]
+answers = [
+    gpr.solve([conductivity, 1.0], tolerance=1e-3) for conductivity in (1.5, 2.7, 0.3)
+]
 print(*answers, sep="\n")
 assert [answer.source for answer in answers] == ["GPR", "G-ROM", "exact"]
 assert all(answer.error_bound <= 1e-3 for answer in answers)
@@ -563,20 +655,44 @@ assert all(answer.error_bound <= 1e-3 for answer in answers)
 
 # %% tags=["remove-output"]
 def draw(method="GPR", conductivity=3.0, slope=1.0):
-    ours, optimal = solvers[method](np.array([conductivity, slope])), problem.solve([conductivity, slope])
-    miss, instants = problem.norm(ours.adjoint - optimal.adjoint), np.linspace(0, problem.T, 300)
+    ours, optimal = (
+        solvers[method](np.array([conductivity, slope])),
+        problem.solve([conductivity, slope]),
+    )
+    miss, instants = (
+        problem.norm(ours.adjoint - optimal.adjoint),
+        np.linspace(0, problem.T, 300),
+    )
     figure, axis = plt.subplots(layout="none")
     figure.subplots_adjust(bottom=0.17)
-    axis.plot(instants, optimal.control(instants), color=COLOURS["exact"], label=["optimal", "_"])
-    axis.plot(instants, ours.control(instants), "--", color=COLOURS[method], label=[method, "_"])
+    axis.plot(
+        instants,
+        optimal.control(instants),
+        color=COLOURS["exact"],
+        label=["optimal", "_"],
+    )
+    axis.plot(
+        instants,
+        ours.control(instants),
+        "--",
+        color=COLOURS[method],
+        label=[method, "_"],
+    )
     axis.set(
-        xlabel="time $t$", ylabel="both controls", title=f"error {miss:.1e} ≤ bound {ours.error_bound:.1e}"
+        xlabel="time $t$",
+        ylabel="both controls",
+        title=f"error {miss:.1e} ≤ bound {ours.error_bound:.1e}",
     )
     axis.legend(loc="upper left")
     plt.show()
 
 
-plotting.explore(draw, method=["G-ROM", *learned], conductivity=(0.3, 5.0, 0.1), slope=(-1.0, 3.0, 0.1))
+plotting.explore(
+    draw,
+    method=["G-ROM", *learned],
+    conductivity=(0.3, 5.0, 0.1),
+    slope=(-1.0, 3.0, 0.1),
+)
 
 # %% [markdown]
 # ## Exercises

@@ -23,7 +23,7 @@
 # You need lessons 13 and 14. The last part uses Gaussian process regression from lesson 15, as a black box.
 
 # %% tags=["set-up", "remove-cell"]
-# On Colab, or for a lone notebook, this installs the course. Where it is installed, this does nothing.
+# Set-up: this installs the course on Colab, and does nothing where it is installed.
 import importlib.util
 import subprocess
 import sys
@@ -31,9 +31,10 @@ import sys
 REPOSITORY = ""
 if not importlib.util.find_spec("l2c_course"):
     if not REPOSITORY:
-        raise RuntimeError("Put the course's git URL in REPOSITORY, or run `python course.py lab` in a copy.")
+        raise RuntimeError("Put the course's git URL in REPOSITORY, or use course.py.")
     print("Fetching the course.", flush=True)
-    command = [sys.executable, "-m", "pip", "install", "--no-deps", f"git+{REPOSITORY}", "lazy-loader"]
+    command = [sys.executable, "-m", "pip", "install", "--no-deps"]
+    command += [f"git+{REPOSITORY}", "lazy-loader"]
     pip = subprocess.run(command, capture_output=True, text=True)
     if pip.returncode:
         raise RuntimeError(pip.stderr)
@@ -76,7 +77,9 @@ SEED = 0
 plotting.show_source(systems.heated_plate)
 plate = systems.heated_plate(cells=100)
 W, T, example = plate.weight, plate.T, np.array([8.0, 2.0])
-print(f"n = {plate.n:,}. W has {W.nnz:,} entries; a dense Gramian would take {8e-6 * plate.n**2:,.0f} MB.")
+print(
+    f"n = {plate.n:,}. W has {W.nnz:,} entries; a dense Gramian would take {8e-6 * plate.n**2:,.0f} MB."
+)
 
 # %% [markdown]
 # ## First, a solver worth beating
@@ -112,12 +115,16 @@ def timed(job, *arguments):
 
 # %%
 exact, seconds = timed(plate.solve, example)
-print(f"plate.solve: ‖φ‖ = {plate.norm(exact.adjoint):.6f} and cost {exact.cost:.6f}, in {seconds:.2f} s")
+print(
+    f"plate.solve: ‖φ‖ = {plate.norm(exact.adjoint):.6f} and cost {exact.cost:.6f}, in {seconds:.2f} s"
+)
 mismatches = []
 for steps in (100, 400):
     states, seconds = timed(simulate, plate, example, exact.adjoint, steps)
     mismatches.append(plate.norm(states[-1] - plate.target(example) - exact.adjoint))
-    print(f"one pair of simulations with {steps} steps: mismatch {mismatches[-1]:.1e}, in {seconds:.2f} s")
+    print(
+        f"one pair of simulations with {steps} steps: mismatch {mismatches[-1]:.1e}, in {seconds:.2f} s"
+    )
 assert mismatches[1] < 0.01 and 3 < mismatches[0] / mismatches[1] < 5
 
 # %% [markdown]
@@ -130,13 +137,20 @@ def show_plate(axis, x, **style):
     side = round(len(x) ** 0.5)
     for (left, right), (bottom, top) in INCLUSIONS:
         axis.plot(
-            [left, right, right, left, left], [bottom, bottom, top, top, bottom], color="black", linewidth=1
+            [left, right, right, left, left],
+            [bottom, bottom, top, top, bottom],
+            color="black",
+            linewidth=1,
         )
     axis.set(xlabel="$y_1$", xticks=[0, 0.5, 1], yticks=[0, 0.5, 1])
-    return axis.imshow(x.reshape(side, side).T, origin="lower", extent=(0, 1, 0, 1), **style)
+    return axis.imshow(
+        x.reshape(side, side).T, origin="lower", extent=(0, 1, 0, 1), **style
+    )
 
 
-times = T * (1 - np.linspace(1, 0, 400) ** 3)  # Crowded near T, where the control changes fastest.
+times = T * (
+    1 - np.linspace(1, 0, 400) ** 3
+)  # Crowded near T, where the control changes fastest.
 figure, (left, right) = plt.subplots(1, 2, figsize=(8, 3.3))
 left.plot(times, exact.control(times), label=["left edge, $u_1$", "right edge, $u_2$"])
 now = left.axvline(T, color=plotting.GREY, linewidth=1)
@@ -220,15 +234,23 @@ print(f"{model}, from {len(model.picks)} sparse solves in {offline:.1f} s")
 
 answers = [model.solve(mu) for mu in plate.sample(200, seed=SEED)]
 # The true adjoint is at least as long as the reduced one, less the bound.
-relative = max(each.error_bound / (plate.norm(each.adjoint) - each.error_bound) for each in answers)
+relative = max(
+    each.error_bound / (plate.norm(each.adjoint) - each.error_bound) for each in answers
+)
 print(f"the largest certified relative error at 200 new parameters: {relative:.1e}")
 assert model.converged and relative < 1e-3 and 70 < model.basis.shape[1] < 100
 
 # %%
 figure, axes = plt.subplots(1, 4, figsize=(10, 2.8), width_ratios=[1.3, 1, 1, 1])
-axes[0].semilogy(model.history, "o-", color=COLOURS["G-ROM"], markersize=3, label="largest bound")
+axes[0].semilogy(
+    model.history, "o-", color=COLOURS["G-ROM"], markersize=3, label="largest bound"
+)
 axes[0].axhline(TOLERANCE, color=plotting.GREY, linestyle=":", label="tolerance")
-axes[0].set(xlabel="greedy steps", ylabel="error in the adjoint", xticks=range(0, len(model.history), 5))
+axes[0].set(
+    xlabel="greedy steps",
+    ylabel="error in the adjoint",
+    xticks=range(0, len(model.history), 5),
+)
 axes[0].legend()
 for axis, j in zip(axes[1:], [3, 20, 60], strict=True):
     vector = model.basis[:, j - 1]
@@ -249,13 +271,28 @@ for mu in progress_bar(plate.sample(8, seed=SEED + 1), "exact solves"):
     ours, truth = model.solve(mu), plate.solve(mu)
     squared = plate.R * ((ours.control(times) - truth.control(times)) ** 2).sum(axis=1)
     control_error = np.sqrt(trapezoid(squared, times))
-    true.append([plate.norm(ours.adjoint - truth.adjoint), control_error, abs(ours.cost - truth.cost)])
+    true.append(
+        [
+            plate.norm(ours.adjoint - truth.adjoint),
+            control_error,
+            abs(ours.cost - truth.cost),
+        ]
+    )
     bounds.append([ours.error_bound, ours.control_bound, ours.cost_bound])
 ratios = np.divide(bounds, true)
-table = {"median error": np.median(true, axis=0), "median bound": np.median(bounds, axis=0)}
+table = {
+    "median error": np.median(true, axis=0),
+    "median bound": np.median(bounds, axis=0),
+}
 table |= {"least ratio": ratios.min(axis=0), "median ratio": np.median(ratios, axis=0)}
-assert ratios.min() >= 1 and 20 < table["median ratio"][0] < 200 and all(table["median ratio"][1:] > 1000)
-pd.DataFrame(table, index=["adjoint", "control", "reported cost"]).map(lambda value: f"{value:.2g}")
+assert (
+    ratios.min() >= 1
+    and 20 < table["median ratio"][0] < 200
+    and all(table["median ratio"][1:] > 1000)
+)
+pd.DataFrame(table, index=["adjoint", "control", "reported cost"]).map(
+    lambda value: f"{value:.2g}"
+)
 
 # %% [markdown]
 # Every bound holds (proved), and none is tight. The adjoint's is 20 to 200 times the error (observed), where lesson 15's G-ROM was within a factor of 3. Step 1 is to blame: it charges for every residual in full, although the residuals are
@@ -270,11 +307,17 @@ pd.DataFrame(table, index=["adjoint", "control", "reported cost"]).map(lambda va
 models, offline_seconds = {100: model}, {100: offline}
 for cells in (50, 70):
     coarse = systems.heated_plate(cells)
-    models[cells], offline_seconds[cells] = timed(rom.greedy, coarse, coarse.grid(7), TOLERANCE)
+    models[cells], offline_seconds[cells] = timed(
+        rom.greedy, coarse, coarse.grid(7), TOLERANCE
+    )
 
 
 def fastest(solver, repeat):
-    return min(timeit.repeat(lambda: solver.solve(example).control(times[::4]), number=1, repeat=repeat))
+    return min(
+        timeit.repeat(
+            lambda: solver.solve(example).control(times[::4]), number=1, repeat=repeat
+        )
+    )
 
 
 rows = [
@@ -287,9 +330,13 @@ rows = [
     )
     for cells, each in sorted(models.items())
 ]
-speed = pd.DataFrame(rows, columns=["n", "k", "offline, s", "exact, s", "online, s"]).set_index("n")
+speed = pd.DataFrame(
+    rows, columns=["n", "k", "offline, s", "exact, s", "online, s"]
+).set_index("n")
 speed["speed-up"] = speed["exact, s"] / speed["online, s"]
-speed["break-even"] = np.ceil(speed["offline, s"] / (speed["exact, s"] - speed["online, s"]))
+speed["break-even"] = np.ceil(
+    speed["offline, s"] / (speed["exact, s"] - speed["online, s"])
+)
 assert speed["k"].max() < 1.4 * speed["k"].min()
 speed.map(lambda value: f"{value:.3g}")
 
@@ -306,7 +353,11 @@ for name, colour, column, start in [
 left.set(xlabel="states $n$", ylabel="seconds for one answer")
 left.set_xticks(speed.index, speed.index)
 left.xaxis.minorticks_off()
-right.set(xlabel="requests", ylabel="seconds in all", title=f"n = {plate.n:,}, offline phase included")
+right.set(
+    xlabel="requests",
+    ylabel="seconds in all",
+    title=f"n = {plate.n:,}, offline phase included",
+)
 right.legend()
 plt.show()
 
@@ -321,7 +372,9 @@ coarse = models[50].problem
 on_coarse_nodes = exact.adjoint.reshape(101, 101)[::2, ::2].ravel()
 mesh_change = coarse.norm(coarse.solve(example).adjoint - on_coarse_nodes)
 bound = models[50].solve(example).error_bound
-print(f"halving the mesh width moves φ by {mesh_change:.1e}; the coarse model's bound is {bound:.1e}")
+print(
+    f"halving the mesh width moves φ by {mesh_change:.1e}; the coarse model's bound is {bound:.1e}"
+)
 assert 0.3 < mesh_change / bound < 10
 
 # %% [markdown]
@@ -333,17 +386,30 @@ assert 0.3 < mesh_change / bound < 10
 
 # %%
 conductivities = np.geomspace(0.01, 100, 9)
-pairs = [(model.solve([c, 2.0]), plate.solve([c, 2.0])) for c in progress_bar(conductivities)]
+pairs = [
+    (model.solve([c, 2.0]), plate.solve([c, 2.0])) for c in progress_bar(conductivities)
+]
 errors = np.array([plate.norm(ours.adjoint - truth.adjoint) for ours, truth in pairs])
 limits = np.array([ours.error_bound for ours, _ in pairs])
 
 figure, axis = plt.subplots()
 axis.loglog(conductivities, errors, "o-", color=COLOURS["G-ROM"], label="true error")
-axis.loglog(conductivities, limits, "o:", color=COLOURS["G-ROM"], fillstyle="none", label="bound")
+axis.loglog(
+    conductivities,
+    limits,
+    "o:",
+    color=COLOURS["G-ROM"],
+    fillstyle="none",
+    label="bound",
+)
 axis.axvspan(1, 10, color=plotting.GREY, alpha=0.15, label="training range")
 axis.set(xlabel=r"conductivity $\mu_1$, at $\mu_2 = 2$", ylabel="error in the adjoint")
 axis.legend()
-assert all(errors <= limits) and errors[0] > 10 * TOLERANCE and errors[-1] < TOLERANCE < limits[-1]
+assert (
+    all(errors <= limits)
+    and errors[0] > 10 * TOLERANCE
+    and errors[-1] < TOLERANCE < limits[-1]
+)
 assert limits[0] > plate.norm(pairs[0][1].adjoint)
 
 # %% [markdown]
@@ -358,8 +424,13 @@ def draw(log10_mu1=0.9, log10_mu2=0.3):
     mu = 10.0 ** np.array([log10_mu1, log10_mu2])
     answer = model.solve(mu)
     figure, axis = plt.subplots(figsize=(5.5, 4), layout="none")
-    picture = show_plate(axis, plate.target(mu) + answer.adjoint, cmap="magma", vmin=0.9, vmax=2.1)
-    axis.set(ylabel="$y_2$", title=f"μ = ({mu[0]:.3g}, {mu[1]:.3g}), error ≤ {answer.error_bound:.1e}")
+    picture = show_plate(
+        axis, plate.target(mu) + answer.adjoint, cmap="magma", vmin=0.9, vmax=2.1
+    )
+    axis.set(
+        ylabel="$y_2$",
+        title=f"μ = ({mu[0]:.3g}, {mu[1]:.3g}), error ≤ {answer.error_bound:.1e}",
+    )
     figure.colorbar(picture, label="final temperature")
     plt.show()
 
@@ -390,12 +461,16 @@ class Hierarchy:
         answer = equation.certify(self.guess(mu), "GPR")
         if answer.error_bound <= self.tolerance:
             return answer
-        answer = equation.certify(self.basis @ equation.least_squares(self.basis), "G-ROM")
+        answer = equation.certify(
+            self.basis @ equation.least_squares(self.basis), "G-ROM"
+        )
         if answer.error_bound > self.tolerance:
             answer = equation.solve()
             self.basis = rom.extend(self.basis, answer.adjoint, self.problem.weight)
         self.examples.append((mu, equation))
-        if len(self.examples) >= 1.1 * self.fitted_on + 4:  # Fitting is slow, so wait for enough news.
+        if (
+            len(self.examples) >= 1.1 * self.fitted_on + 4
+        ):  # Fitting is slow, so wait for enough news.
             self.refit()
         return answer
 
@@ -417,7 +492,10 @@ def serve(hierarchy, stream):
     """For each request: who answered, the bound, the true error, and the seconds of both solvers."""
     problem, rows = hierarchy.problem, []
     for mu in progress_bar(stream, "requests"):
-        (ours, seconds), (truth, exact_seconds) = timed(hierarchy.solve, mu), timed(problem.solve, mu)
+        (ours, seconds), (truth, exact_seconds) = (
+            timed(hierarchy.solve, mu),
+            timed(problem.solve, mu),
+        )
         error = problem.norm(ours.adjoint - truth.adjoint)
         rows.append((ours.source, ours.error_bound, error, seconds, exact_seconds))
     columns = ["source", "bound", "error", "seconds", "exact seconds"]
@@ -426,17 +504,29 @@ def serve(hierarchy, stream):
 
 rod, rng = systems.boundary_heat(n=200), np.random.default_rng(SEED)
 stream = np.vstack(
-    [rng.uniform([1, 0.5], [2, 1.5], (5000, 2)), rng.uniform([0.25, 0.5], [1, 1.5], (5000, 2))]
+    [
+        rng.uniform([1, 0.5], [2, 1.5], (5000, 2)),
+        rng.uniform([0.25, 0.5], [1, 1.5], (5000, 2)),
+    ]
 )
 log = serve(Hierarchy(rod, tolerance=1e-4), stream)
 
 # %%
 figure, axes = plt.subplots(1, 2, figsize=(9, 3.6), sharey=True)
-for axis, start, title in zip(axes, (0, 5000), ("from the start", "after the change"), strict=True):
+for axis, start, title in zip(
+    axes, (0, 5000), ("from the start", "after the change"), strict=True
+):
     part = log.iloc[start : start + 5000]
     for source, size in (("GPR", 2), ("G-ROM", 5), ("exact", 7)):
         bound = part.bound[part.source == source].clip(lower=1e-7)
-        axis.loglog(bound.index - start, bound, "o", color=COLOURS[source], markersize=size, label=source)
+        axis.loglog(
+            bound.index - start,
+            bound,
+            "o",
+            color=COLOURS[source],
+            markersize=size,
+            label=source,
+        )
     axis.axhline(1e-4, color=plotting.GREY, linestyle=":", label="tolerance")
     axis.set(xlabel=f"requests {title}")
 axes[0].set_ylabel("error bound (drawn at 1e-7 if smaller)")
@@ -446,7 +536,9 @@ plt.show()
 counts = log.source.value_counts()
 print(*(f"{source}: {count:,}" for source, count in counts.items()), sep=", ")
 print(f"largest bound {log.bound.max():.2e}, largest true error {log.error.max():.2e}")
-print(f"hierarchy, learning included: {log.seconds.sum():.1f} s; exact: {log['exact seconds'].sum():.1f} s")
+print(
+    f"hierarchy, learning included: {log.seconds.sum():.1f} s; exact: {log['exact seconds'].sum():.1f} s"
+)
 assert all(log.bound <= 1e-4) and all(log.error <= log.bound)
 assert counts["exact"] < 20 and counts["GPR"] > 9800
 assert log.source[1] == "exact" and "exact" in set(log.source.loc[5001:5100])

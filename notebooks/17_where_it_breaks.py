@@ -25,7 +25,7 @@
 # Each of the four parts can be read by itself, and keeps the letters of its own field: $\lambda$, $z$ and $h$ change their meaning between parts.
 
 # %% tags=["set-up", "remove-cell"]
-# On Colab, or for a lone notebook, this installs the course. Where it is installed, this does nothing.
+# Set-up: this installs the course on Colab, and does nothing where it is installed.
 import importlib.util
 import subprocess
 import sys
@@ -33,9 +33,10 @@ import sys
 REPOSITORY = ""
 if not importlib.util.find_spec("l2c_course"):
     if not REPOSITORY:
-        raise RuntimeError("Put the course's git URL in REPOSITORY, or run `python course.py lab` in a copy.")
+        raise RuntimeError("Put the course's git URL in REPOSITORY, or use course.py.")
     print("Fetching the course.", flush=True)
-    command = [sys.executable, "-m", "pip", "install", "--no-deps", f"git+{REPOSITORY}", "lazy-loader"]
+    command = [sys.executable, "-m", "pip", "install", "--no-deps"]
+    command += [f"git+{REPOSITORY}", "lazy-loader"]
     pip = subprocess.run(command, capture_output=True, text=True)
     if pip.returncode:
         raise RuntimeError(pip.stderr)
@@ -139,22 +140,40 @@ exponent = lyapunov_exponent(rotor, rotor_test)
 horizons, sizes = np.arange(4, 41, 4), []
 for horizon in horizons:
     first = torch.zeros(len(rotor_test), requires_grad=True, dtype=torch.float64)
-    states = unroll(rotor, lambda x, k, first=first: first * (k == 0), rotor_test, horizon)
-    sizes.append(torch.autograd.grad(rotor_cost(states[:, 1:]).sum(), first)[0].abs().numpy())
+    states = unroll(
+        rotor, lambda x, k, first=first: first * (k == 0), rotor_test, horizon
+    )
+    sizes.append(
+        torch.autograd.grad(rotor_cost(states[:, 1:]).sum(), first)[0].abs().numpy()
+    )
 
 # %%
 low, median, high = np.quantile(sizes, [0.05, 0.5, 0.95], axis=1)
 fig, ax = plt.subplots()
-ax.fill_between(horizons, low, high, color=COLOURS["DPC variant"], alpha=0.3, label="90% of the starts")
+ax.fill_between(
+    horizons,
+    low,
+    high,
+    color=COLOURS["DPC variant"],
+    alpha=0.3,
+    label="90% of the starts",
+)
 ax.semilogy(horizons, median, "o", color=COLOURS["DPC"], label="median")
 line = median[0] * np.exp(exponent * (horizons - horizons[0]))
 ax.semilogy(
-    horizons, line, ":", color=COLOURS["reference"], label=rf"$e^{{\lambda N}}$, $\lambda$ = {exponent:.2f}"
+    horizons,
+    line,
+    ":",
+    color=COLOURS["reference"],
+    label=rf"$e^{{\lambda N}}$, $\lambda$ = {exponent:.2f}",
 )
 ax.set(xlabel="horizon $N$", ylabel=r"$|\partial J / \partial u_0|$")
 ax.legend()
 plt.show()
-assert abs(np.polyfit(horizons, np.log(median), 1)[0] / exponent - 1) < 0.2 and median[-1] > 1e15
+assert (
+    abs(np.polyfit(horizons, np.log(median), 1)[0] / exponent - 1) < 0.2
+    and median[-1] > 1e15
+)
 
 # %% [markdown]
 # The gradient grows at the predicted rate, to over $10^{15}$ at 40 steps, though a step costs only a few units. The band
@@ -172,7 +191,9 @@ def draw_landscape(ax, horizon):
         return (-gains * x[..., 0].sin() - x[..., 1] / 2).clamp(-3, 3)
 
     states = unroll(rotor, law, rotor_test[:32].expand(400, -1, -1), horizon)
-    ax.plot(gains, rotor_cost(states[..., 1:, :]).mean((1, 2)), color=COLOURS["DPC"], lw=1)
+    ax.plot(
+        gains, rotor_cost(states[..., 1:, :]).mean((1, 2)), color=COLOURS["DPC"], lw=1
+    )
     ax.set(xlabel="gain $g$", ylabel="mean cost of a step", title=f"horizon {horizon}")
 
 
@@ -212,14 +233,23 @@ def truncated(window):
 
 def clipped_costate(x, k, limit=2.0):
     if x.requires_grad:
-        x.register_hook(lambda costate: costate / (costate.norm(dim=-1, keepdim=True) / limit).clamp_min(1))
+        x.register_hook(
+            lambda costate: (
+                costate / (costate.norm(dim=-1, keepdim=True) / limit).clamp_min(1)
+            )
+        )
     return x
 
 
 def rotor_policy(network):
     def law(x, k):
         angle, momentum = x.unbind(-1)
-        return 3 * network(torch.stack([angle.cos(), angle.sin(), momentum / 2], -1))[..., 0].tanh()
+        return (
+            3
+            * network(torch.stack([angle.cos(), angle.sin(), momentum / 2], -1))[
+                ..., 0
+            ].tanh()
+        )
 
     return law
 
@@ -234,22 +264,36 @@ def rotor_score(law):
 
 
 # %%
-def train_rotor(carry=lambda x, k: x, clip=1.0, horizon=40, next_horizon=None, seed=SEED, updates=120):
+def train_rotor(
+    carry=lambda x, k: x,
+    clip=1.0,
+    horizon=40,
+    next_horizon=None,
+    seed=SEED,
+    updates=120,
+):
     rng, norms = np.random.default_rng([seed, 1]), []
     with training.seeded(seed):
         network = mlp(3, 1, width=32).double()
     law, optimiser = rotor_policy(network), torch.optim.Adam(network.parameters())
     for update in progress_bar(range(updates)):
-        costs = rotor_cost(unroll(rotor, law, rotor_starts(128, rng=rng), horizon, carry)[:, 1:])
+        costs = rotor_cost(
+            unroll(rotor, law, rotor_starts(128, rng=rng), horizon, carry)[:, 1:]
+        )
         optimiser.zero_grad()
         costs.sum().backward()
         norms.append(
-            torch.nn.utils.clip_grad_norm_(network.parameters(), clip * costs.numel()) / costs.numel()
+            torch.nn.utils.clip_grad_norm_(network.parameters(), clip * costs.numel())
+            / costs.numel()
         )
         optimiser.param_groups[0]["lr"] = 0.02 * (1 - update / updates)
         optimiser.step()
         horizon = next_horizon(horizon, norms[-1]) if next_horizon else horizon
-    return {"cost": rotor_score(law), "median gradient": np.median(norms), "last horizon": horizon}
+    return {
+        "cost": rotor_score(law),
+        "median gradient": np.median(norms),
+        "last horizon": horizon,
+    }
 
 
 # %% [markdown]
@@ -259,16 +303,27 @@ def train_rotor(carry=lambda x, k: x, clip=1.0, horizon=40, next_horizon=None, s
 
 # %%
 def dynamic_programming(points=128, sweeps=10):
-    pushes, scale = torch.linspace(-3, 3, 41).double(), torch.tensor([math.pi, 18]).double()
-    axis, value = torch.linspace(-1, 1, points).double(), torch.zeros(1, 1, points, points).double()
+    pushes, scale = (
+        torch.linspace(-3, 3, 41).double(),
+        torch.tensor([math.pi, 18]).double(),
+    )
+    axis, value = (
+        torch.linspace(-1, 1, points).double(),
+        torch.zeros(1, 1, points, points).double(),
+    )
 
     def cost_to_go(x):
         after = rotor(x[:, None].expand(-1, len(pushes), -1), pushes)
         after[..., 0] = (after[..., 0] + math.pi) % (2 * math.pi) - math.pi
-        return rotor_cost(after) + grid_sample(value.mT, after[None] / scale, align_corners=True)[0, 0]
+        return (
+            rotor_cost(after)
+            + grid_sample(value.mT, after[None] / scale, align_corners=True)[0, 0]
+        )
 
     for _ in range(sweeps):
-        value = cost_to_go(scale * torch.cartesian_prod(axis, axis)).amin(1).view_as(value)
+        value = (
+            cost_to_go(scale * torch.cartesian_prod(axis, axis)).amin(1).view_as(value)
+        )
     return lambda x, k: pushes[cost_to_go(x).argmin(1)]
 
 
@@ -283,11 +338,18 @@ rotor_results = {
     "dynamic programming": {"cost": rotor_score(dynamic_programming())},
 }
 score = {name: result["cost"] for name, result in rotor_results.items()}
-assert min(score["exact gradient"], score["clipped gradient"]) > 2 * score["truncated to 2 steps"]
-assert score["truncated to 2 steps"] < min(score["no control"] / 5, score["truncated to 10 steps"] / 2)
+assert (
+    min(score["exact gradient"], score["clipped gradient"])
+    > 2 * score["truncated to 2 steps"]
+)
+assert score["truncated to 2 steps"] < min(
+    score["no control"] / 5, score["truncated to 10 steps"] / 2
+)
 assert score["clipped costate"] < score["no control"]
 assert score["dynamic programming"] < score["truncated to 2 steps"] / 2
-pd.DataFrame(rotor_results).T.iloc[:, :2].map("{:.3g}".format, na_action="ignore").fillna("")
+pd.DataFrame(rotor_results).T.iloc[:, :2].map(
+    "{:.3g}".format, na_action="ignore"
+).fillna("")
 
 # %% [markdown]
 # The exact gradient fails, and clipping it does not help: that mends its length, and the trouble is its *direction*. Clipping
@@ -304,7 +366,10 @@ def while_tame(horizon, norm):
 
 
 curricula = pd.DataFrame(
-    [train_rotor(horizon=1, next_horizon=while_tame, seed=5 * SEED + n) for n in range(5)]
+    [
+        train_rotor(horizon=1, next_horizon=while_tame, seed=5 * SEED + n)
+        for n in range(5)
+    ]
 )
 assert curricula["last horizon"].median() < 15
 curricula.rename_axis("trial").round(2)
@@ -341,7 +406,9 @@ A = np.array([[-1 / EPSILON, -1 / EPSILON], [1, 0]])
 
 def motor(x, u, xi=None):
     current, speed = maths.split(x)
-    return maths.stack((u[..., 0] - current - speed) / EPSILON, current - speed * maths.abs(speed))
+    return maths.stack(
+        (u[..., 0] - current - speed) / EPSILON, current - speed * maths.abs(speed)
+    )
 
 
 # %% [markdown]
@@ -366,7 +433,9 @@ def motor(x, u, xi=None):
 def implicit_euler(h):
     def newton(guess, x, u):
         slope = torch.tensor(A) + (guess.abs() * guess.new_tensor([0, -2])).diag_embed()
-        return guess - torch.linalg.solve(torch.eye(2) - h * slope, guess - x - h * motor(guess, u))
+        return guess - torch.linalg.solve(
+            torch.eye(2) - h * slope, guess - x - h * motor(guess, u)
+        )
 
     def step(x, u, xi=None):
         guess = x.detach()
@@ -396,14 +465,24 @@ def runge_kutta(h, substeps):
 # %%
 def cost_and_gradient(step, voltages):
     voltages = voltages.clone().requires_grad_()
-    states = unroll(step, lambda x, k: voltages[k, None], voltages.new_zeros(2), len(voltages))
+    states = unroll(
+        step, lambda x, k: voltages[k, None], voltages.new_zeros(2), len(voltages)
+    )
     cost = (states[1:, 1] - 0.5).square().mean()
     return cost.detach(), torch.autograd.grad(cost, voltages)[0]
 
 
-integrators = {f"RK4 × {substeps}": runge_kutta(0.1, substeps) for substeps in (1, 17, 20)}
-integrators |= {"implicit Euler": implicit_euler(0.1), "exponential Euler": exponential_euler(0.1)}
-trials = {"driven": 0.5 + 0.5 * torch.arange(20).double().sin(), "at rest": torch.zeros(20).double()}
+integrators = {
+    f"RK4 × {substeps}": runge_kutta(0.1, substeps) for substeps in (1, 17, 20)
+}
+integrators |= {
+    "implicit Euler": implicit_euler(0.1),
+    "exponential Euler": exponential_euler(0.1),
+}
+trials = {
+    "driven": 0.5 + 0.5 * torch.arange(20).double().sin(),
+    "at rest": torch.zeros(20).double(),
+}
 errors = {name: {} for name in integrators}
 for trial, voltages in trials.items():
     truth = cost_and_gradient(runge_kutta(0.1, 50), voltages)
@@ -416,8 +495,14 @@ for trial, voltages in trials.items():
 # %%
 for name in ("RK4 × 1", "RK4 × 17"):
     assert not errors[name]["driven", "cost"] < 1e6
-    assert errors[name]["at rest", "cost"] == 0 and errors[name]["at rest", "gradient"] > 1e20
-assert all(max(errors[name].values()) < 0.1 for name in ("RK4 × 20", "implicit Euler", "exponential Euler"))
+    assert (
+        errors[name]["at rest", "cost"] == 0
+        and errors[name]["at rest", "gradient"] > 1e20
+    )
+assert all(
+    max(errors[name].values()) < 0.1
+    for name in ("RK4 × 20", "implicit Euler", "exponential Euler")
+)
 pd.DataFrame(errors).T.rename_axis(columns=["relative error", ""]).map("{:.1e}".format)
 
 # %% [markdown]
@@ -439,24 +524,39 @@ fan = l2c_course.Problem(
     distribution=l2c_course.uniform(x0=[(-1, 1), (-1, 1)], xi=[(-0.8, 0.8)]),
 )
 try:
-    dpc.train(dataclasses.replace(fan, dynamics=maths.rk4(motor, 0.1)), seed=SEED, progress=False)
+    dpc.train(
+        dataclasses.replace(fan, dynamics=maths.rk4(motor, 0.1)),
+        seed=SEED,
+        progress=False,
+    )
 except FloatingPointError as error:
     print("Through RK4:", error)
 
-true_fan, fan_test = dataclasses.replace(fan, dynamics=maths.rk4(motor, 0.1, 50)), fan.sample(16, SEED + 1)
+true_fan, fan_test = (
+    dataclasses.replace(fan, dynamics=maths.rk4(motor, 0.1, 50)),
+    fan.sample(16, SEED + 1),
+)
 fan_laws = {"DPC": dpc.train(fan, seed=SEED, updates=80), "MPC": mpc.MPC(fan, starts=1)}
 fan_costs = {
-    name: fan.cost(l2c_course.rollout(true_fan, law, *fan_test)).mean() for name, law in fan_laws.items()
+    name: fan.cost(l2c_course.rollout(true_fan, law, *fan_test)).mean()
+    for name, law in fan_laws.items()
 }
-print("Through the exponential step:", ", ".join(f"{name} {cost:.4f}" for name, cost in fan_costs.items()))
+print(
+    "Through the exponential step:",
+    ", ".join(f"{name} {cost:.4f}" for name, cost in fan_costs.items()),
+)
 assert fan_costs["DPC"] < 1.03 * fan_costs["MPC"]
 
 # %%
 z = np.linspace(-8, 5, 400)
 fig, ax = plt.subplots()
-ax.semilogy(z, 1 + z + z**2 / 2 + z**3 / 6 + z**4 / 24, color=plotting.PURPLE, label="RK4")
+ax.semilogy(
+    z, 1 + z + z**2 / 2 + z**3 / 6 + z**4 / 24, color=plotting.PURPLE, label="RK4"
+)
 ax.semilogy(z, 1 / abs(1 - z), color=plotting.ORANGE, label="implicit Euler")
-ax.semilogy(z, np.exp(z), "--", color=COLOURS["exact"], label="exact, and exponential Euler")
+ax.semilogy(
+    z, np.exp(z), "--", color=COLOURS["exact"], label="exact, and exponential Euler"
+)
 ax.axhspan(1e-2, 1, color="0.93", label="the mode decays")
 ax.set(xlabel=r"$z = h\lambda$", ylabel="factor $|R(z)|$", ylim=(1e-2, 1e2))
 fig.legend(loc="outside upper center", ncols=4)
@@ -478,16 +578,22 @@ plt.show()
 # %%
 def heating(x, u):
     radiator, room, _ = x.unbind(-1)
-    return torch.stack([radiator + 0.6 * (u - radiator), room + 0.35 * (radiator - room), u], -1)
+    return torch.stack(
+        [radiator + 0.6 * (u - radiator), room + 0.35 * (radiator - room), u], -1
+    )
 
 
 def heating_cost(law, x0, r, steps=12):
     states = unroll(heating, lambda x, k: law(x, r, k), x0, steps)
-    return (10 * (states[..., 1:, 1] - r[..., None]) ** 2 + 0.1 * states[..., 2].diff() ** 2).sum(-1)
+    return (
+        10 * (states[..., 1:, 1] - r[..., None]) ** 2 + 0.1 * states[..., 2].diff() ** 2
+    ).sum(-1)
 
 
 def rooms(count, rng):
-    radiator, room, last, r = random_box(count, [0, 0, 0, 0.2], [1, 1, 1, 0.8], rng).float().T
+    radiator, room, last, r = (
+        random_box(count, [0, 0, 0, 0.2], [1, 1, 1, 0.8], rng).float().T
+    )
     return torch.stack([radiator, room, last.round()], -1), r
 
 
@@ -505,13 +611,20 @@ def enumerated_optimum(x0, r, steps=12):
 
 
 def thermostat(anticipation, hysteresis):
-    return lambda x, r, k: (x[:, 1] - r + anticipation * (x[:, 0] - r) < hysteresis * (x[:, 2] - 0.5)).float()
+    return lambda x, r, k: (
+        x[:, 1] - r + anticipation * (x[:, 0] - r) < hysteresis * (x[:, 2] - 0.5)
+    ).float()
 
 
 room_test, tuning = rooms(300, test_rng), rooms(500, np.random.default_rng([SEED, 2]))
-optimum, best_sequences = map(torch.stack, zip(*map(enumerated_optimum, *room_test), strict=True))
+optimum, best_sequences = map(
+    torch.stack, zip(*map(enumerated_optimum, *room_test), strict=True)
+)
 settings = itertools.product(np.arange(0, 1.6, 0.1), np.arange(0, 0.5, 0.05))
-tuned = min((thermostat(*setting) for setting in settings), key=lambda law: heating_cost(law, *tuning).mean())
+tuned = min(
+    (thermostat(*setting) for setting in settings),
+    key=lambda law: heating_cost(law, *tuning).mean(),
+)
 
 # %% [markdown]
 # ### The failure, and three remedies
@@ -540,7 +653,9 @@ def noisy_straight_through(s):
 
 def boiler_policy(network, switch):
     def law(x, r, k):
-        extra = torch.stack([2 * r - 1, 5 * (x[:, 1] - r), torch.full_like(r, k / 6 - 1)], -1)
+        extra = torch.stack(
+            [2 * r - 1, 5 * (x[:, 1] - r), torch.full_like(r, k / 6 - 1)], -1
+        )
         return switch(network(torch.cat([2 * x - 1, extra], -1))[:, 0])
 
     return law
@@ -552,7 +667,10 @@ def train_boiler(switch):
         network = mlp(6, 1, width=32)
         law = boiler_policy(network, switch)
         training.fit(
-            network, lambda: heating_cost(law, *rooms(256, rng)).mean(), updates=200, learning_rate=0.02
+            network,
+            lambda: heating_cost(law, *rooms(256, rng)).mean(),
+            updates=200,
+            learning_rate=0.02,
         )
     return network.requires_grad_(False)
 
@@ -562,10 +680,16 @@ untrained = mlp(6, 1)
 heating_cost(boiler_policy(untrained, rounded), *room_test).mean().backward()
 assert all((weight.grad == 0).all() for weight in untrained.parameters())
 
-switches = {"relaxed": torch.sigmoid, "straight-through": straight_through, "noisy": noisy_straight_through}
+switches = {
+    "relaxed": torch.sigmoid,
+    "straight-through": straight_through,
+    "noisy": noisy_straight_through,
+}
 networks = {name: train_boiler(switch) for name, switch in switches.items()}
 relaxed = boiler_policy(networks["relaxed"], torch.sigmoid)
-relaxed_plan = unroll(heating, lambda x, k: relaxed(x, room_test[1], k), room_test[0], 12)[:, 1:, 2]
+relaxed_plan = unroll(
+    heating, lambda x, k: relaxed(x, room_test[1], k), room_test[0], 12
+)[:, 1:, 2]
 boilers = {
     "relaxed (not on/off)": relaxed,
     "relaxed plan, rounded": lambda x, r, k: relaxed_plan[:, k].round(),
@@ -576,18 +700,37 @@ boilers = {
     "optimum": lambda x, r, k: best_sequences[:, k],
 }
 bills = {name: heating_cost(law, *room_test) for name, law in boilers.items()}
-gap = {name: 100 * (bill.mean() / optimum.mean() - 1).item() for name, bill in bills.items()}
+gap = {
+    name: 100 * (bill.mean() / optimum.mean() - 1).item()
+    for name, bill in bills.items()
+}
 pd.DataFrame(
-    {"mean cost": {n: bill.mean().item() for n, bill in bills.items()}, "above optimum (%)": gap}
+    {
+        "mean cost": {n: bill.mean().item() for n, bill in bills.items()},
+        "above optimum (%)": gap,
+    }
 ).round(2)
 
 # %%
-assert all((bill >= optimum - 1e-5).all() for name, bill in bills.items() if "not on/off" not in name)
+assert all(
+    (bill >= optimum - 1e-5).all()
+    for name, bill in bills.items()
+    if "not on/off" not in name
+)
 assert gap["relaxed (not on/off)"] < -30 and gap["relaxed plan, rounded"] > 100
-assert max(gap["relaxed policy, rounded"], gap["noisy straight-through"], gap["tuned thermostat"]) < 12
+assert (
+    max(
+        gap["relaxed policy, rounded"],
+        gap["noisy straight-through"],
+        gap["tuned thermostat"],
+    )
+    < 12
+)
 assert gap["straight-through"] > gap["noisy straight-through"] > 1
 
-row = int(bills["relaxed plan, rounded"].argsort()[150])  # the median scenario for the rounded plan
+row = int(
+    bills["relaxed plan, rounded"].argsort()[150]
+)  # the median scenario for the rounded plan
 fig, (left, right) = plt.subplots(1, 2, figsize=(9, 3))
 for name, colour, style in [
     ("relaxed (not on/off)", plotting.GREY, "-"),
@@ -595,7 +738,12 @@ for name, colour, style in [
     ("noisy straight-through", COLOURS["DPC"], "-"),
     ("optimum", COLOURS["exact"], "--"),
 ]:
-    run = unroll(heating, lambda x, k, name=name: boilers[name](x, room_test[1], k), room_test[0], 12)[row]
+    run = unroll(
+        heating,
+        lambda x, k, name=name: boilers[name](x, room_test[1], k),
+        room_test[0],
+        12,
+    )[row]
     left.plot(run[:, 1] - room_test[1][row], style, color=colour, label=name)
     right.stairs(run[1:, 2], baseline=None, ls=style, color=colour, lw=1.5)
 left.set(xlabel="step $k$", ylabel="room − reference")
@@ -626,15 +774,25 @@ plt.show()
 def pipe_gradient(window, watched=slice(-1, None)):
     u = torch.zeros(60, requires_grad=True)
     z = unroll(
-        lambda z, u: torch.cat([u, z[:-1]]), lambda z, k: u[k, None], torch.zeros(20), 60, truncated(window)
+        lambda z, u: torch.cat([u, z[:-1]]),
+        lambda z, k: u[k, None],
+        torch.zeros(20),
+        60,
+        truncated(window),
     )
     return torch.autograd.grad((z[1:, watched] - 1).square().mean(), u)[0]
 
 
 fig, ax = plt.subplots(figsize=(7, 2.8))
 ax.plot(pipe_gradient(60), color=COLOURS["exact"], label="outlet, exact")
-ax.plot(pipe_gradient(15), "o", ms=3, color=COLOURS["DPC"], label="outlet, windows of 15")
-ax.plot(pipe_gradient(15, slice(None)), color=COLOURS["DPC variant"], label="whole pipe, windows of 15")
+ax.plot(
+    pipe_gradient(15), "o", ms=3, color=COLOURS["DPC"], label="outlet, windows of 15"
+)
+ax.plot(
+    pipe_gradient(15, slice(None)),
+    color=COLOURS["DPC variant"],
+    label="whole pipe, windows of 15",
+)
 ax.set(xlabel="step $k$", ylabel=r"$\partial J / \partial u_k$")
 fig.legend(loc="outside upper center", ncols=3)
 plt.show()
@@ -669,7 +827,9 @@ def burgers(a, cells, smoothing=0.0):
     viscosity = smoothing * h ** (2 / 3)
     steps = math.ceil(1.5 / h + 2 * viscosity / h**2)  # the fewest that are stable
     for _ in range(steps):
-        flux = torch.cat([a[:, None], z], 1) ** 2 / 2 - viscosity / h * pad(z.diff(), (1, 1))
+        flux = torch.cat([a[:, None], z], 1) ** 2 / 2 - viscosity / h * pad(
+            z.diff(), (1, 1)
+        )
         z = z - flux.diff() / (steps * h)
     return z
 
@@ -681,15 +841,30 @@ def shock_cost_and_slope(a, cells, smoothing=0.0):
 
 
 a = torch.linspace(0.92, 1.08, 121)
-exact_cost, exact_slope = a / 2 * (a - 0.75) ** 2 + (1 - a / 2) * 9 / 16, 1.5 * a * (a - 1)
+exact_cost, exact_slope = (
+    a / 2 * (a - 0.75) ** 2 + (1 - a / 2) * 9 / 16,
+    1.5 * a * (a - 1),
+)
 grids, solvers = [25, 50, 100, 200], {"sharp": 0.0, "smoothed": 0.1}
-found = {(name, cells): shock_cost_and_slope(a, cells, solvers[name]) for name in solvers for cells in grids}
-cost_error = {name: [(found[name, n][0] - exact_cost).abs().max() for n in grids] for name in solvers}
-slope_error = {name: [(found[name, n][1] - exact_slope).abs().max() for n in grids] for name in solvers}
+found = {
+    (name, cells): shock_cost_and_slope(a, cells, solvers[name])
+    for name in solvers
+    for cells in grids
+}
+cost_error = {
+    name: [(found[name, n][0] - exact_cost).abs().max() for n in grids]
+    for name in solvers
+}
+slope_error = {
+    name: [(found[name, n][1] - exact_slope).abs().max() for n in grids]
+    for name in solvers
+}
 
 # %%
 fig, (left, middle, right) = plt.subplots(1, 3, figsize=(10, 3.2))
-left.plot([0.4, 0.5, 0.5, 0.6], [1, 1, 0, 0], "--", color=COLOURS["exact"], label="exact")
+left.plot(
+    [0.4, 0.5, 0.5, 0.6], [1, 1, 0, 0], "--", color=COLOURS["exact"], label="exact"
+)
 middle.plot(a, exact_slope, "--", color=COLOURS["exact"], zorder=3)
 for name, colour in {"sharp": plotting.PURPLE, "smoothed": plotting.ORANGE}.items():
     field = burgers(torch.ones(1), 200, solvers[name])[0]
@@ -697,7 +872,12 @@ for name, colour in {"sharp": plotting.PURPLE, "smoothed": plotting.ORANGE}.item
     middle.plot(a, found[name, 200][1], color=colour)
     right.loglog(grids, slope_error[name], "o-", color=colour, label=f"slope, {name}")
     right.loglog(grids, cost_error[name], "x:", color=colour, label=f"cost, {name}")
-left.set(xlabel="position $y$", ylabel="$z$ at time 1", xlim=(0.44, 0.56), title="200 cells, $a = 1$")
+left.set(
+    xlabel="position $y$",
+    ylabel="$z$ at time 1",
+    xlim=(0.44, 0.56),
+    title="200 cells, $a = 1$",
+)
 middle.set(xlabel="inflow $a$", ylabel="slope $J'(a)$", title="200 cells")
 right.set(xlabel="cells", ylabel="largest error", ylim=(5e-4, 0.1))
 right.set_xticks(grids, grids)
@@ -709,7 +889,10 @@ plt.show()
 # %%
 minima = {name: int((found[name, 200][1].sign().diff() > 0).sum()) for name in solvers}
 print("local minima on 200 cells:", minima)
-assert cost_error["sharp"][-1] < cost_error["sharp"][0] / 6 and min(slope_error["sharp"]) > 0.02
+assert (
+    cost_error["sharp"][-1] < cost_error["sharp"][0] / 6
+    and min(slope_error["sharp"]) > 0.02
+)
 assert slope_error["smoothed"][-1] < slope_error["sharp"][-1] / 2
 assert cost_error["smoothed"][-1] > 3 * cost_error["sharp"][-1]
 assert minima["sharp"] >= 2 and minima["smoothed"] == 1

@@ -23,7 +23,7 @@
 # You need lessons 02 and 05 for the first column, and lesson 15 for the second.
 
 # %% tags=["set-up", "remove-cell"]
-# On Colab, or for a lone notebook, this installs the course. Where it is installed, this does nothing.
+# Set-up: this installs the course on Colab, and does nothing where it is installed.
 import importlib.util
 import subprocess
 import sys
@@ -31,9 +31,10 @@ import sys
 REPOSITORY = ""
 if not importlib.util.find_spec("l2c_course"):
     if not REPOSITORY:
-        raise RuntimeError("Put the course's git URL in REPOSITORY, or run `python course.py lab` in a copy.")
+        raise RuntimeError("Put the course's git URL in REPOSITORY, or use course.py.")
     print("Fetching the course.", flush=True)
-    command = [sys.executable, "-m", "pip", "install", "--no-deps", f"git+{REPOSITORY}", "lazy-loader"]
+    command = [sys.executable, "-m", "pip", "install", "--no-deps"]
+    command += [f"git+{REPOSITORY}", "lazy-loader"]
     pip = subprocess.run(command, capture_output=True, text=True)
     if pip.returncode:
         raise RuntimeError(pip.stderr)
@@ -53,7 +54,18 @@ import numpy as np
 import torch
 
 import l2c_course
-from l2c_course import Constraint, Problem, dpc, guarantees, maths, mpc, plotting, rom, threads, uniform
+from l2c_course import (
+    Constraint,
+    Problem,
+    dpc,
+    guarantees,
+    maths,
+    mpc,
+    plotting,
+    rom,
+    threads,
+    uniform,
+)
 from l2c_course.exercises import check, hint
 from l2c_course.plotting import COLOURS
 
@@ -87,7 +99,8 @@ def rate(x, u, xi, heater_efficiency=1.0):
     evaporation = 2e-5 * maths.exp((kelvin - 300) / 18)
     losses = 40 * (kelvin - 290) + 1000 * air * (kelvin - 285) + 2.4e6 * evaporation
     return maths.stack(
-        (heater_efficiency * watts - losses) / 2e4, (evaporation - air * (humidity - 4e-4)) / 2
+        (heater_efficiency * watts - losses) / 2e4,
+        (evaporation - air * (humidity - 4e-4)) / 2,
     )
 
 
@@ -99,10 +112,16 @@ dryer = Problem(
     dynamics=maths.rk4(rate, dt=20.0),
     stage_cost=lambda x, u, xi: miss(x, xi) + 0.1 * (u[..., 0] / 3000) ** 2,
     terminal_cost=miss,
-    constraints=[Constraint("supply", lambda x, u, xi: u[..., 0] + 15_000 * u[..., 1] - 3000, on="steps")],
+    constraints=[
+        Constraint(
+            "supply", lambda x, u, xi: u[..., 0] + 15_000 * u[..., 1] - 3000, on="steps"
+        )
+    ],
     horizon=20,
     input_bounds=[(0, 3000), (0, 0.08)],  # W, kg/s
-    distribution=uniform(x0=[(290, 310), (5e-4, 2e-3)], xi=[(298, 306), (9e-4, 1.5e-3)]),
+    distribution=uniform(
+        x0=[(290, 310), (5e-4, 2e-3)], xi=[(298, 306), (9e-4, 1.5e-3)]
+    ),
     error=lambda x, xi: x - xi,
 )
 
@@ -115,7 +134,9 @@ dryer = Problem(
 x0, xi = dryer.to(torch.float64).sample(200, seed=SEED)
 full_power = x0.new_tensor([3000, 0.08]).expand(200, 2)
 fine_step = maths.rk4(rate, dt=20.0, substeps=8)(x0, full_power, xi)
-step_error = (dryer.dynamics(x0, full_power, xi) - fine_step).abs().amax(0) / torch.tensor([5, 2e-4])
+step_error = (dryer.dynamics(x0, full_power, xi) - fine_step).abs().amax(
+    0
+) / torch.tensor([5, 2e-4])
 print("error of one step, over the error that we would mind:", step_error.numpy())
 assert step_error.max() < 0.03
 
@@ -136,14 +157,17 @@ def inversion(x, xi, k):
     idle = rate(x, torch.zeros_like(x), xi)
     air = (2 * (idle[:, 1] - wanted[:, 1]) / (x[:, 1] - 4e-4)).clamp(0, 0.08)
     watts = 2e4 * (wanted[:, 0] - idle[:, 0]) + 1000 * air * (x[:, 0] - 285)
-    return torch.stack([torch.minimum(watts.clamp(min=0), 3000 - 15_000 * air), air], dim=-1)
+    return torch.stack(
+        [torch.minimum(watts.clamp(min=0), 3000 - 15_000 * air), air], dim=-1
+    )
 
 
 # %%
 controllers = {"inversion": inversion, "DPC": policy, "MPC": mpc.MPC(dryer, starts=1)}
 ONE_WATT = 1.0  # a violation is measured in its constraint's own units
 reports = {
-    name: l2c_course.evaluate(dryer, law, 50, SEED, tolerance=ONE_WATT) for name, law in controllers.items()
+    name: l2c_course.evaluate(dryer, law, 50, SEED, tolerance=ONE_WATT)
+    for name, law in controllers.items()
 }
 assert reports["MPC"].cost < reports["DPC"].cost < 1.03 * reports["MPC"].cost
 l2c_course.compare(reports)
@@ -156,12 +180,24 @@ def draw(runs):
         minutes = np.arange(run.x.shape[1]) / 3
         axes[0].plot(minutes, run.x[0, :, 0], style, color=colour, label=label)
         axes[1].plot(minutes, 1e3 * run.x[0, :, 1], style, color=colour)
-        axes[2].step(minutes[:-1], run.u[0] @ torch.tensor([1e-3, 15]), style, color=colour, where="post")
+        axes[2].step(
+            minutes[:-1],
+            run.u[0] @ torch.tensor([1e-3, 15]),
+            style,
+            color=colour,
+            where="post",
+        )
     names = ["temperature (K)", "humidity (g/kg)", "heater and fan (kW)"]
-    for ax, name, level in zip(axes, names, [run.xi[0, 0, 0], 1e3 * run.xi[0, 0, 1], 3], strict=True):
-        ax.axhline(level, ls=":", color=COLOURS["reference"], label="reference or limit")
+    for ax, name, level in zip(
+        axes, names, [run.xi[0, 0, 0], 1e3 * run.xi[0, 0, 1], 3], strict=True
+    ):
+        ax.axhline(
+            level, ls=":", color=COLOURS["reference"], label="reference or limit"
+        )
         ax.set(xlabel="minutes", ylabel=name)
-    fig.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
+    fig.legend(
+        *axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=4
+    )
     plt.show()
 
 
@@ -171,7 +207,12 @@ styles = [
     ("DPC", COLOURS["DPC"], "-"),
     ("MPC", COLOURS["MPC"], "--"),
 ]
-draw({style: l2c_course.rollout(dryer, controllers[style[0]], *cold_and_damp) for style in styles})
+draw(
+    {
+        style: l2c_course.rollout(dryer, controllers[style[0]], *cold_and_damp)
+        for style in styles
+    }
+)
 
 # %% [markdown]
 # The policy is within 3% of MPC's cost (*observed*), with no setting chosen for this plant. From a cold, damp start, all three
@@ -216,7 +257,8 @@ assert torch.equal(reloaded(x0, xi, 3), policy(x0, xi, 3))
 
 try:
     l2c_course.load(
-        folder / "dryer.npz", problem=dataclasses.replace(dryer, dynamics=maths.rk4(rate, dt=10.0))
+        folder / "dryer.npz",
+        problem=dataclasses.replace(dryer, dynamics=maths.rk4(rate, dt=10.0)),
     )
 except ValueError as error:
     print("Refused:", str(error).replace(workspace.name, "…"))
@@ -249,17 +291,25 @@ print(f"the file has {(folder / 'dryer.onnx').stat().st_size / 1000:.0f} kB")
 
 # %%
 command = [sys.executable, "-c", PROGRAM, folder / "dryer.onnx"]
-with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as device:
+with subprocess.Popen(
+    command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+) as device:
 
     def deployed(x, xi, k):
-        print(json.dumps([x[0].tolist(), xi[0].tolist(), k]), file=device.stdin, flush=True)
+        print(
+            json.dumps([x[0].tolist(), xi[0].tolist(), k]),
+            file=device.stdin,
+            flush=True,
+        )
         return json.loads(device.stdout.readline())
 
     remote_run = l2c_course.rollout(dryer, deployed, *cold_and_damp)
 
 local_run = l2c_course.rollout(dryer, policy, *cold_and_damp)
 difference = ((remote_run.u - local_run.u).abs() / torch.tensor([3000, 0.08])).max()
-print(f"largest difference between the two closed loops: {difference:.1e} of an input's range")
+print(
+    f"largest difference between the two closed loops: {difference:.1e} of an input's range"
+)
 assert difference < 1e-3
 
 # %% [markdown]
@@ -270,7 +320,9 @@ assert difference < 1e-3
 
 # %%
 def aged(efficiency):
-    return dataclasses.replace(dryer, dynamics=maths.rk4(lambda *given: rate(*given, efficiency), dt=20.0))
+    return dataclasses.replace(
+        dryer, dynamics=maths.rk4(lambda *given: rate(*given, efficiency), dt=20.0)
+    )
 
 
 def explore_heater(efficiency=0.6):
@@ -284,7 +336,9 @@ def explore_heater(efficiency=0.6):
 
 
 explore_heater()
-void = guarantees.certify(aged(0.6), policy, scenarios=2000, seed=SEED, stable=arrives, tolerance=ONE_WATT)
+void = guarantees.certify(
+    aged(0.6), policy, scenarios=2000, seed=SEED, stable=arrives, tolerance=ONE_WATT
+)
 print(f"with the aged heater, {void.successes} of {void.runs} runs succeed")
 assert void.successes / void.runs < 0.9
 
@@ -340,17 +394,33 @@ model = l2c_course.load(folder / "strip.npz", problem=strip)
 
 speeds = np.linspace(0.11, 0.9, 25)
 answers = [model.solve([speed, 1.1]) for speed in speeds]
-errors = [strip.norm(a.adjoint - strip.solve([s, 1.1]).adjoint) for a, s in zip(answers, speeds, strict=True)]
+errors = [
+    strip.norm(a.adjoint - strip.solve([s, 1.1]).adjoint)
+    for a, s in zip(answers, speeds, strict=True)
+]
 safe = [model.solve([speed, 1.1], tolerance=1e-4) for speed in speeds]
-print(reduced, "\nwith a tolerance, the answers came from:", *(answer.source for answer in safe))
-assert all(error <= answer.error_bound for error, answer in zip(errors, answers, strict=True))
+print(
+    reduced,
+    "\nwith a tolerance, the answers came from:",
+    *(answer.source for answer in safe),
+)
+assert all(
+    error <= answer.error_bound for error, answer in zip(errors, answers, strict=True)
+)
 assert max(answer.error_bound for answer in safe) <= 1e-4 < max(errors)
 
 # %%
 fig, ax = plt.subplots()
 ax.axvspan(0.1, 0.5, color="0.93", label="training box")
-ax.semilogy(speeds, errors, "o", color=COLOURS["GPR"], ms=4, label="error of the learned answer")
-ax.semilogy(speeds, [answer.error_bound for answer in answers], color=COLOURS["GPR"], label="its bound")
+ax.semilogy(
+    speeds, errors, "o", color=COLOURS["GPR"], ms=4, label="error of the learned answer"
+)
+ax.semilogy(
+    speeds,
+    [answer.error_bound for answer in answers],
+    color=COLOURS["GPR"],
+    label="its bound",
+)
 ax.axhline(1e-4, ls=":", color=COLOURS["reference"], label="tolerance")
 ax.set(xlabel="speed $\\mu_1$", ylabel="$L^2$ error of the adjoint")
 ax.legend(loc="lower right")

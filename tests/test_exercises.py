@@ -5,32 +5,51 @@ import re
 import runpy
 from functools import cache
 
+import jupytext
 import pytest
 from lesson_files import LESSONS, NOTEBOOKS, ROOT, number
 
 from l2c_course.exercises import check, hint
-from l2c_course.exercises.checking import EXERCISES, find
+from l2c_course.exercises.checking import Exercise, OnPaper, Question, find, of_lesson
+from tools import hints, solutions
 
 
 def checked_in(lesson):
-    return re.findall(r'^check\("([\w.]+)", (\w+)\)', lesson.read_text(encoding="utf-8"), flags=re.MULTILINE)
+    return re.findall(
+        r'^check\("([\w.]+)", (\w+|"")\)', lesson.read_text(encoding="utf-8"), flags=re.MULTILINE
+    )
 
 
+each_lesson = pytest.mark.parametrize("lesson", LESSONS, ids=lambda path: path.stem)
 each_exercise = pytest.mark.parametrize(
     ("lesson", "label"),
-    [pytest.param(lesson, label, id=label) for lesson in LESSONS for label, _ in checked_in(lesson)],
+    [
+        pytest.param(lesson, label, id=label)
+        for lesson in LESSONS
+        for label, argument in checked_in(lesson)
+        if argument.isidentifier()
+    ],
 )
 names_in = cache(lambda path: runpy.run_path(str(path)))
 
 
-@pytest.mark.parametrize("lesson", LESSONS, ids=lambda path: path.stem)
-def test_lesson_checks_each_of_its_exercises(lesson):
-    find(f"{number(lesson)}.1")
-    declared = {
-        (label, e.function) for label, e in EXERCISES.items() if label.startswith(f"{number(lesson)}.")
-    }
-    assert set(checked_in(lesson)) == declared
-    assert len(declared) >= 3
+@each_lesson
+def test_lesson_states_and_checks_each_of_its_exercises(lesson):
+    tasks = of_lesson(number(lesson))
+    texts = {hints.label_in(cell): cell.source for cell in jupytext.read(lesson).cells}
+    assert list(filter(None, texts)) == list(tasks) and len(tasks) >= 3
+    assert checked_in(lesson) == [
+        (label, task.function if isinstance(task, Exercise) else '""')
+        for label, task in tasks.items()
+        if not isinstance(task, OnPaper)
+    ]
+    for label, task in tasks.items():
+        if isinstance(task, OnPaper):
+            assert solutions.explanations(lesson)[label]
+        if isinstance(task, Question):
+            assert re.findall(r"^- \((\w)\) ", texts[label], re.MULTILINE) == list(task.explanations)
+            assert [key for key in task.explanations if check(label, key)] == [task.right]
+            assert check(label, "").status == "not attempted"
 
 
 @each_exercise

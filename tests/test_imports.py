@@ -14,7 +14,7 @@ import l2c_course
 METHODS = (
     "dpc mpc lqr differentiable_mpc imitation handover guarantees diagnosis safety logs operators swarm rom"
 )
-LAYERS = ["", "systems", METHODS, "saving plotting exercises"]  # The core is all that is not listed.
+LAYERS = ["", "systems", METHODS, "saving plotting sketch exercises"]  # The core is all that is not listed.
 
 
 def run(code):

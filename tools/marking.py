@@ -12,18 +12,19 @@ from pathlib import Path
 import jupytext
 from nbformat import NotebookNode
 
-from l2c_course.exercises.checking import EXERCISES, find
+from l2c_course.exercises.checking import LABEL, LESSON, Exercise, OnPaper, Question, find, of_lesson
 
 from .lessons import code_cells
 from .rerun import Record, rerun
 
-_TITLE = re.compile(r"^[# ]*# (\d\d[ab]?) · ", re.MULTILINE)
-_CHECKED = re.compile(r"""^[^#\n]*\bcheck\(\s*(?:number\s*=\s*)?["'](\d\d[ab]?)\.\d+["']""", re.MULTILINE)
+_TITLE = re.compile(rf"^[# ]*# ({LESSON}) · ", re.MULTILINE)
+_CHECKED = re.compile(rf"""^[^#\n]*\bcheck\(\s*(?:number\s*=\s*)?["']{LABEL}["']""", re.MULTILINE)
 _FORMATS = {".ipynb": "ipynb", ".py": "py"}
 _NOT_HANDED_IN = {".ipynb_checkpoints", "__MACOSX", "__pycache__", ".git", ".venv", ".DS_Store", "Thumbs.db"}
 _MOST_BYTES = 100_000_000
 _MOST_NOTES = 8
-COLUMNS = ["file", "lesson", "passed", "out of", "failed", "not attempted", "not run", "note"]
+_KINDS = ("warm-ups", "questions", "stages")
+COLUMNS = ["file", "lesson", "passed", "out of", "failed", "not attempted", "not run", "note", *_KINDS]
 
 
 def read(path: Path) -> NotebookNode:
@@ -56,13 +57,22 @@ def judge(label: str, record: Record, shown_as_passed: bool) -> tuple[str, str]:
     return status, f"{label} is saved as passed, but does not pass now." if shown_as_passed else ""
 
 
+def kind_of(label: str) -> str:
+    if isinstance(find(label), Question):
+        return "questions"
+    return "stages" if label[-1].isalpha() else "warm-ups"
+
+
 def mark(path: Path, seconds: float) -> dict[str, str | int]:
     try:
         notebook = read(path)
         lesson = lesson_of(notebook)
         find(f"{lesson}.1")
-        labels = sorted(label for label in EXERCISES if label.startswith(f"{lesson}."))
-        functions = {label: EXERCISES[label].function for label in labels}
+        tasks = {label: task for label, task in of_lesson(lesson).items() if not isinstance(task, OnPaper)}
+        labels = list(tasks)
+        functions = {
+            label: task.function if isinstance(task, Exercise) else None for label, task in tasks.items()
+        }
         record = rerun([cell.source for cell in code_cells(notebook)], functions, path.parent, seconds)
     except Exception as error:  # A handed-in file can be broken in any way, and must not stop the rest.
         return {"note": f"Not marked: {str(error).strip()[:200] or type(error).__name__}"}
@@ -76,6 +86,9 @@ def mark(path: Path, seconds: float) -> dict[str, str | int]:
     for status in ("failed", "not attempted", "not run"):
         row[status] = ", ".join(f"ex. {label}" for label in labels if verdicts[label][0] == status)
     row["passed"] = sum(status == "passed" for status, _ in verdicts.values())
+    for kind in _KINDS:
+        passes = [verdicts[label][0] == "passed" for label in labels if kind_of(label) == kind]
+        row[kind] = f"{sum(passes)} of {len(passes)}"
     row["note"] = " ".join(notes + record.notes[:_MOST_NOTES])
     return row
 

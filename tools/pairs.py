@@ -14,8 +14,11 @@ import jupytext
 import nbformat
 from nbformat import NotebookNode
 
-from . import repository
+from . import hints, repository
 from .lessons import SCRIPTS, number, tags
+
+_FOLDING = {"set-up", "drawing", "claims"}
+_FOLDED = {"jupyter": {"source_hidden": True}, "cellView": "form"}  # for JupyterLab, and for Colab
 
 
 def contents(notebook: NotebookNode) -> list[tuple[str, str, list[str]]]:
@@ -29,8 +32,10 @@ def _digest(value: object) -> str:
 def notebook_of(script: Path, url: str) -> NotebookNode:
     """The student's notebook: the script's cells, without outputs, and with links for the repository `url`."""
     notebook, seen = jupytext.read(script), Counter[str]()
+    notebook.cells = hints.with_hints(notebook.cells)
     for cell in notebook.cells:
-        cell.metadata = nbformat.from_dict({"tags": tags(cell)} if tags(cell) else {})
+        metadata = {"tags": tags(cell)} if tags(cell) else {}
+        cell.metadata = nbformat.from_dict(metadata | (_FOLDED if _FOLDING & set(tags(cell)) else {}))
         if cell.cell_type == "markdown":
             cell.source = repository.online_links(cell.source, url)
         # A cell that has not changed keeps its id, so that git can merge an update with a student's answers.
@@ -46,6 +51,7 @@ def notebook_of(script: Path, url: str) -> NotebookNode:
 
 def write_script(notebook: NotebookNode, script: Path) -> None:
     filters = {"notebook_metadata_filter": "kernelspec,-all", "cell_metadata_filter": "tags,-all"}
+    notebook.cells = hints.without_hints(notebook.cells)
     notebook.metadata = nbformat.from_dict({"kernelspec": notebook.metadata.kernelspec, "jupytext": filters})
     script.write_text(jupytext.writes(notebook, "py:percent"), encoding="utf-8")
 

@@ -25,7 +25,7 @@ def _record_checks(path, folder):
             file.write(json.dumps([result.number, result.status]) + "\\n")
         return result
 
-    exercises.check = exercises.checking.check = check
+    exercises.check = exercises.judging.check = check
     sys.path.append(folder)  # for a student's own modules, handed in beside the notebook
 _record_checks({path!r}, {folder!r})
 """
@@ -91,10 +91,11 @@ class Kernel:
         self.manager.shutdown_kernel(now=True)
 
 
-def rerun(cells: list[str], functions: dict[str, str], beside: Path, seconds: float) -> Record:
+def rerun(cells: list[str], functions: dict[str, str | None], beside: Path, seconds: float) -> Record:
     """Run the cells past any error. If one kills the kernel, start again without it.
 
-    `functions` names the function of each exercise. Those that no check has passed are checked at the end.
+    `functions` names the function of each exercise, or None for a question.
+    Functions that no check has passed are checked at the end.
     """
     record, remaining = Record(), dict(enumerate(cells, 1))
     for _ in range(_MOST_CRASHES + 1):
@@ -136,8 +137,8 @@ def _run_cells(kernel: Kernel, cells: dict[int, str], seconds: float, record: Re
     return True
 
 
-def _check_at_end(kernel: Kernel, functions: dict[str, str], seconds: float, record: Record) -> None:
-    for label in sorted(functions.keys() - _passed(record)):
+def _check_at_end(kernel: Kernel, functions: dict[str, str | None], seconds: float, record: Record) -> None:
+    for label in [each for each in functions if functions[each] and each not in _passed(record)]:
         try:
             kernel.run(_CHECK.format(label, functions[label]), _SHARE_AFTER_TIMEOUT * seconds)
         except Crash as crash:

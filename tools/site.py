@@ -1,11 +1,9 @@
 """Run the lessons, and build the site from them in book/_build/html. A warning is an error."""
 
 import argparse
-import ast
 import base64
 import hashlib
 import io
-import re
 import shutil
 import subprocess
 import tarfile
@@ -17,8 +15,10 @@ import nbformat
 import yaml
 from nbformat import NotebookNode
 
-from . import archive, pairs, repository
-from .lessons import BOOK, BUILD, LESSONS, NOTEBOOKS, executed, tags
+from l2c_course.exercises.checking import OnPaper, find
+
+from . import archive, hints, pairs, repository, solutions
+from .lessons import BOOK, BUILD, LESSONS, executed, tags
 
 SOURCE = BUILD / "source"
 # The site carries its own MathJax, so that formulas show without a network.
@@ -42,49 +42,32 @@ def mathjax() -> Path:
     return script.parent
 
 
-def folded_solution(lesson: Path, function: str) -> str:
-    """The solution of one exercise, with the imports and helpers of the solution file that it uses."""
-    text = (NOTEBOOKS / "solutions" / lesson.name).read_text(encoding="utf-8")
-    needed, parts = {function}, []
-    for node in reversed(ast.parse(text).body):
-        if _defines(node) & needed:
-            needed |= {name.id for name in ast.walk(node) if isinstance(name, ast.Name)}
-            first = min([node.lineno, *(each.lineno for each in getattr(node, "decorator_list", []))])
-            gap = "\n" if isinstance(node, ast.FunctionDef | ast.ClassDef) else ""
-            parts.append(gap + "\n".join(text.splitlines()[first - 1 : node.end_lineno]))
-    code = "\n".join(reversed(parts)).strip()
-    return f":::{{admonition}} Solution\n:class: dropdown\n\n```python\n{code}\n```\n:::"
-
-
-def _defines(node: ast.stmt) -> set[str]:
-    if isinstance(node, ast.Import | ast.ImportFrom):
-        return {(alias.asname or alias.name).split(".")[0] for alias in node.names}
-    if isinstance(node, ast.Assign):
-        return {name.id for name in ast.walk(node.targets[0]) if isinstance(name, ast.Name)}
-    return {getattr(node, "name", "")}
-
-
-def as_page(lesson: Path, notebook: NotebookNode, solutions: bool) -> NotebookNode:
+def as_page(lesson: Path, notebook: NotebookNode, with_solutions: bool) -> NotebookNode:
     """The lesson as a reader without a kernel needs it."""
-    cells = []
-    for cell in notebook.cells:
+    cells, label = [], None
+    for cell in hints.with_hints(notebook.cells):
+        if "claims" in tags(cell):
+            continue
         cells.append(cell)
+        label = hints.label_in(cell) or label
         if cell.cell_type == "markdown":
             cell.source = cell.source.replace("](../book/", "](../")
+        if "drawing" in tags(cell):
+            cell.metadata.tags = [*tags(cell), "hide-input"]
         if "plotting.explore(" in cell.source and cell.cell_type == "code":
-            cells.append(nbformat.v4.new_markdown_cell("*In a running notebook, the widget appears here.*"))
+            cells.append(nbformat.v4.new_markdown_cell("*In a running notebook, sliders appear here.*"))
         if "exercise" in tags(cell):
             cell.outputs = []
-            if solutions:
-                (function,) = re.findall(r'^check\("[\w.]+", (\w+)\)', cell.source, flags=re.MULTILINE)
-                cells.append(nbformat.v4.new_markdown_cell(folded_solution(lesson, function)))
+        ends_exercise = "hint" if label and isinstance(find(label), OnPaper) else "exercise"
+        if label and ends_exercise in tags(cell) and with_solutions:
+            cells.append(nbformat.v4.new_markdown_cell(solutions.folded(lesson, label)))
     notebook.cells = cells
     notebook.metadata.pop("jupytext", None)
     notebook.metadata.language_info = {"name": "python", "pygments_lexer": "ipython3"}
     return notebook
 
 
-def stage(notebooks: dict[Path, NotebookNode], solutions: bool) -> None:
+def stage(notebooks: dict[Path, NotebookNode], with_solutions: bool) -> None:
     """Lay out pages and lessons in one folder, in which the lessons have the paths that launch buttons need."""
     url, configuration = repository.url(), repository.configuration()
     shutil.copytree(BOOK, SOURCE, ignore=shutil.ignore_patterns("_build", ".*"))
@@ -94,7 +77,7 @@ def stage(notebooks: dict[Path, NotebookNode], solutions: bool) -> None:
     (SOURCE / "notebooks").mkdir()
     for lesson, notebook in notebooks.items():
         page_path = SOURCE / "notebooks" / f"{lesson.stem}.ipynb"
-        nbformat.write(as_page(lesson, repository.with_set_up(notebook, url), solutions), page_path)
+        nbformat.write(as_page(lesson, repository.with_set_up(notebook, url), with_solutions), page_path)
     name = repository.github_name(url)
     configuration["repository"]["url"] = f"https://github.com/{name}" if name else ""
     configuration["html"]["use_repository_button"] = bool(name)
@@ -122,7 +105,7 @@ def main() -> None:
     for folder in (SOURCE, BUILD / "html", BUILD / ".doctrees", BUILD / "jupyter_execute"):
         if folder.exists():
             shutil.rmtree(folder)
-    stage(notebooks, solutions=not options.no_solutions)
+    stage(notebooks, with_solutions=not options.no_solutions)
     strict = ["--warningiserror", "--keep-going", "--quiet"]
     if subprocess.run(["jupyter-book", "build", str(SOURCE), "--path-output", str(BOOK), *strict]).returncode:
         raise SystemExit("The site has warnings or errors; they are listed above.")

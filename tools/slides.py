@@ -11,7 +11,7 @@ from .lessons import BUILD, LESSONS, executed, number, tags
 def as_slides(notebook: NotebookNode) -> str:
     """A slide for each heading, and below it one for each further cell. A figure takes the place of its code."""
     notebook.cells = [
-        cell for cell in notebook.cells if not {"remove-cell", "remove-output"} & set(tags(cell))
+        cell for cell in notebook.cells if not {"remove-cell", "remove-output", "claims"} & set(tags(cell))
     ]
     for cell in notebook.cells:
         heading = cell.cell_type == "markdown" and any(

@@ -1,24 +1,20 @@
-"""How an exercise is declared, and how an answer to it is judged."""
+"""The kinds of exercise, and how a lesson's file of checks declares them."""
 
 import re
-import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
-from html import escape
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any, Literal
+from typing import Any
 
 Answer = Callable[..., Any]
 Verifier = Callable[[Answer], None]
+LESSON = r"\d\d[a-d]?"
+LABEL = rf"({LESSON})\.\d+[a-z]?"  # A letter at the end marks a stage of the assignment.
 
 
 class Wrong(Exception):
     """An answer lacks a property. The argument is a message, or the key of a listed mistake."""
-
-
-class _Blank(Exception):
-    """The answer returned nothing."""
 
 
 @dataclass(frozen=True)
@@ -29,41 +25,72 @@ class Exercise:
     hint: str
     mistakes: dict[str, str]
     verify: Verifier
+    without: tuple[str, ...] = ()
+    slow: bool = False
 
 
-@dataclass(frozen=True, repr=False)
-class Result:
-    """The verdict on one answer. A notebook shows it as a coloured line."""
+@dataclass(frozen=True)
+class Question:
+    """`explanations` says of each option, by its letter, why it is right or wrong."""
 
-    number: str
-    status: Literal["passed", "failed", "not attempted"]
-    message: str = ""
-
-    def __bool__(self) -> bool:
-        return self.status == "passed"
-
-    def __repr__(self) -> str:
-        return f"Exercise {self.number}: {self.status}. {self.message}".strip()
-
-    def _repr_html_(self) -> str:
-        colour = {"passed": "#009E73", "failed": "#D55E00", "not attempted": "#999999"}[self.status]
-        style = f"border-left: 5px solid {colour}; padding: 0.4em 0.8em; white-space: pre-wrap"
-        return f'<div style="{style}">{escape(repr(self))}</div>'
+    hint: str
+    right: str
+    explanations: dict[str, str]
 
 
-EXERCISES: dict[str, Exercise] = {}
+@dataclass(frozen=True)
+class OnPaper:
+    hint: str
+
+
+EXERCISES: dict[str, Exercise | Question | OnPaper] = {}
 
 
 def exercise(
-    number: str, function: str, hint: str, mistakes: dict[str, str]
+    number: str,
+    function: str,
+    hint: str,
+    mistakes: dict[str, str],
+    *,
+    without: tuple[str, ...] = (),
+    slow: bool = False,
 ) -> Callable[[Verifier], Verifier]:
-    """Declare an exercise. The decorated function calls the answer, and raises `Wrong` if it is."""
+    """Declare a warm-up or a stage. The decorated function calls the answer, and raises `Wrong` if it is.
+
+    Args:
+        without: dotted names of the modules and functions that would do the student's work.
+        slow: the check takes seconds, so a failed answer gets no second try with other types of array.
+    """
 
     def register(verify: Verifier) -> Verifier:
-        EXERCISES[number] = Exercise(function, hint, mistakes, verify)
+        EXERCISES[number] = Exercise(function, hint, mistakes, verify, without, slow)
         return verify
 
     return register
+
+
+def question(number: str, hint: str, right: str, **explanations: str) -> None:
+    """Declare a concept question. Its text and its options stand in the lesson."""
+    EXERCISES[number] = Question(hint, right, explanations)
+
+
+def on_paper(number: str, hint: str) -> None:
+    """Declare a problem for pen and paper. It has a worked solution, and no check."""
+    EXERCISES[number] = OnPaper(hint)
+
+
+def of_lesson(lesson: str) -> dict[str, Exercise | Question | OnPaper]:
+    """A lesson's exercises by their labels, in the order in which they are declared."""
+    if re.fullmatch(LESSON, lesson) and find_spec(f".lesson{lesson}", __package__):
+        import_module(f".lesson{lesson}", __package__)
+    return {label: task for label, task in EXERCISES.items() if label.startswith(f"{lesson}.")}
+
+
+def find(number: str) -> Exercise | Question | OnPaper:
+    tasks = of_lesson(str(number).split(".")[0])
+    if number not in tasks:
+        raise ValueError(f'There is no exercise {number!r}. Give lesson and number as text, such as "02.1".')
+    return tasks[number]
 
 
 def require(condition: Any, otherwise: str) -> None:
@@ -75,43 +102,3 @@ def require(condition: Any, otherwise: str) -> None:
 def require_shape(value: Any, shape: tuple[int, ...], what: str = "the result") -> None:
     found = tuple(value.shape) if hasattr(value, "shape") else type(value).__name__
     require(found == shape, f"Expected {what} to have shape {shape}, found {found}.")
-
-
-def find(number: str) -> Exercise:
-    lesson = re.fullmatch(r"(\d\d[ab]?)\.\d+", str(number))
-    if lesson and find_spec(f".lesson{lesson[1]}", __package__):
-        import_module(f".lesson{lesson[1]}", __package__)
-    if number not in EXERCISES:
-        raise ValueError(f'There is no exercise {number!r}. Give lesson and number as text, such as "02.1".')
-    return EXERCISES[number]
-
-
-def check(number: str, answer: Answer) -> Result:
-    """Test the properties that any right answer has. A wrong or blank answer never stops the lesson."""
-    task = find(number)
-    if not callable(answer):
-        return Result(number, "failed", f"Pass the function itself: check({number!r}, {task.function}).")
-
-    def attempt(*arguments: Any, **keywords: Any) -> Any:
-        value = answer(*arguments, **keywords)
-        if value is None or value is Ellipsis:
-            raise _Blank
-        return value
-
-    try:
-        task.verify(attempt)
-    except NotImplementedError:
-        return Result(number, "not attempted", f"For a start, run hint({number!r}).")
-    except _Blank:
-        return Result(number, "not attempted", f"{task.function} returns nothing yet.")
-    except Wrong as wrong:
-        return Result(number, "failed", task.mistakes.get(str(wrong), str(wrong)))
-    except Exception as error:
-        line = traceback.extract_tb(error.__traceback__)[-1].line
-        return Result(number, "failed", f"{type(error).__name__}: {error}\nat: {line}")
-    return Result(number, "passed")
-
-
-def hint(number: str) -> None:
-    """Print a first step towards the answer."""
-    print(find(number).hint)

@@ -6,7 +6,10 @@ import torch
 def numerical_gradient(function, theta):
     # The formula's error is of order ε², and rounding adds 1e-16 / ε. They balance near 1e-5.
     moves = 1e-5 * torch.eye(len(theta), dtype=theta.dtype)
-    return torch.stack([function(theta + move) - function(theta - move) for move in moves]) / 2e-5
+    return (
+        torch.stack([function(theta + move) - function(theta - move) for move in moves])
+        / 2e-5
+    )
 
 
 def input_gradients(A, B, l_x, l_u, s_N):
@@ -23,7 +26,9 @@ def forward_gradient(steps, s_N):
     dx, gradient = None, 0
     for A, B, P, G, l_x, l_u in steps:
         if dx is None:
-            dx = G.new_zeros(len(A), G.shape[1])  # The first state does not depend on the weights.
+            dx = G.new_zeros(
+                len(A), G.shape[1]
+            )  # The first state does not depend on the weights.
         du = P @ dx + G
         gradient = gradient + l_x @ dx + l_u @ du
         dx = A @ dx + B @ du

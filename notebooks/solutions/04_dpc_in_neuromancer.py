@@ -29,5 +29,10 @@ def with_forecast(policy, plant, ahead, nsteps):
         Node(plant, ["x", "u", "d"], ["x"], name="plant"),
     ]
     return SystemPreview(
-        nodes, {"d": ["policy"]}, {"d": ahead}, pad_mode="constant", pad_constant=0.0, nsteps=nsteps
+        nodes,
+        {"d": ["policy"]},
+        {"d": ahead},
+        pad_mode="constant",
+        pad_constant=0.0,
+        nsteps=nsteps,
     )

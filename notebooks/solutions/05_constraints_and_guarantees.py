@@ -18,7 +18,9 @@ def bound_for_best(stable, safe, delta):
     # If each of n bounds is wrong with probability delta / n, all hold together with probability 1 - delta,
     # and then so does whichever we pick. This needs no independence between the policies.
     policies, runs = stable.shape
-    return clopper_pearson(int((stable & safe).sum(axis=1).max()), runs, delta / policies)
+    return clopper_pearson(
+        int((stable & safe).sum(axis=1).max()), runs, delta / policies
+    )
 
 
 def multiplier_method(target, G, b, rho=10.0):
@@ -28,7 +30,9 @@ def multiplier_method(target, G, b, rho=10.0):
 
     def value_and_gradient(u, multipliers):
         push = force(u, multipliers)
-        return (u - target) @ (u - target) / 2 + push @ push / (2 * rho), u - target + G.T @ push
+        return (u - target) @ (u - target) / 2 + push @ push / (
+            2 * rho
+        ), u - target + G.T @ push
 
     u, multipliers = target, np.zeros(len(b))
     for _ in range(20):

@@ -21,5 +21,8 @@ def fit_first_order(u, y):
     # orthogonal to y[k] all the same. We make it orthogonal to y[k-1], an "instrument" that follows x[k] but
     # shares no noise with the error. Fitting long simulated runs works too.
     # In Estimator, feedback carries the noise of y[k] into u[k], and so into the regressor.
-    regressors, instruments = np.stack([y[1:-1], u[1:-1]], 1), np.stack([y[:-2], u[1:-1]])
+    regressors, instruments = (
+        np.stack([y[1:-1], u[1:-1]], 1),
+        np.stack([y[:-2], u[1:-1]]),
+    )
     return np.linalg.solve(instruments @ regressors, instruments @ y[2:])

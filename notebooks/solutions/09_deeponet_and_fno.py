@@ -11,7 +11,9 @@ def l2_norm(z, y):
 def differentiate(z):
     # R_m = 2πim. The inverse transform cannot tell 64 points from 65 by the 33 modes alone.
     z_hat = torch.fft.rfft(z)
-    return torch.fft.irfft(2j * torch.pi * torch.arange(z_hat.shape[-1]) * z_hat, n=z.shape[-1])
+    return torch.fft.irfft(
+        2j * torch.pi * torch.arange(z_hat.shape[-1]) * z_hat, n=z.shape[-1]
+    )
 
 
 def shift_examples(inputs, outputs):

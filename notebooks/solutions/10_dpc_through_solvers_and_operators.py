@@ -30,10 +30,23 @@ def least_excitation(inputs):
 def exact_inputs(problem, x0, xi, effort=0.01):
     count = problem.horizon * problem.nu
     # One run with no input, and one for each input set to 1 at one step.
-    trials = torch.cat([torch.zeros(1, count), torch.eye(count)]).view(-1, problem.horizon, problem.nu)
-    ends = l2c_course.rollout(problem, lambda x, xi, k: trials[:, k], x0.expand(count + 1, -1), xi).x[:, -1]
+    trials = torch.cat([torch.zeros(1, count), torch.eye(count)]).view(
+        -1, problem.horizon, problem.nu
+    )
+    ends = l2c_course.rollout(
+        problem, lambda x, xi, k: trials[:, k], x0.expand(count + 1, -1), xi
+    ).x[:, -1]
     # Both terms of the cost are means. Multiplied by nx, it is |G u - miss|² + weight² |u|².
-    G, miss, weight = (ends[1:] - ends[0]).T, xi[0] - ends[0], (effort * problem.nx / count) ** 0.5
-    matrix, wanted = np.vstack([G, weight * np.eye(count)]), np.r_[miss, np.zeros(count)]
-    found = lsq_linear(matrix, wanted, bounds=tuple(problem.input_bounds[0]), method="bvls")
+    G, miss, weight = (
+        (ends[1:] - ends[0]).T,
+        xi[0] - ends[0],
+        (effort * problem.nx / count) ** 0.5,
+    )
+    matrix, wanted = (
+        np.vstack([G, weight * np.eye(count)]),
+        np.r_[miss, np.zeros(count)],
+    )
+    found = lsq_linear(
+        matrix, wanted, bounds=tuple(problem.input_bounds[0]), method="bvls"
+    )
     return torch.tensor(found.x).view(1, problem.horizon, problem.nu)

@@ -16,7 +16,9 @@ def collision_penalty(positions, radius):
 def shares(positions):
     # An agent needs only the distance to the neighbour, or the wall, on each side.
     ordered, order = positions.sort()
-    borders = torch.cat([torch.zeros(1), (ordered[1:] + ordered[:-1]) / 2, torch.ones(1)])
+    borders = torch.cat(
+        [torch.zeros(1), (ordered[1:] + ordered[:-1]) / 2, torch.ones(1)]
+    )
     return borders.diff()[order.argsort()]
 
 

@@ -10,7 +10,9 @@ def error_interval(A, b, guess):
 
 def next_pick(snapshots, chosen):
     basis = np.linalg.qr(chosen)[0]
-    return int(np.argmax(np.linalg.norm(snapshots - basis @ (basis.T @ snapshots), axis=0)))
+    return int(
+        np.argmax(np.linalg.norm(snapshots - basis @ (basis.T @ snapshots), axis=0))
+    )
 
 
 def fewest_vectors(snapshots, tolerance):
@@ -23,4 +25,6 @@ def fewest_vectors(snapshots, tolerance):
 def align(snapshots):
     # Two numbers are left: a shift and an amplitude. The solution is not linear in the shift, so the
     # solutions so described fill no subspace, and the width says nothing about them.
-    return np.column_stack([np.roll(column, -np.argmax(abs(column))) for column in snapshots.T])
+    return np.column_stack(
+        [np.roll(column, -np.argmax(abs(column))) for column in snapshots.T]
+    )

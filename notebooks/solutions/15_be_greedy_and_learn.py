@@ -17,7 +17,9 @@ def kernel_predict(parameters, coefficients, new, length):
     def kernel(points):
         return np.exp(-cdist(points, parameters, "sqeuclidean") / (2 * length**2))
 
-    weights = np.linalg.solve(kernel(parameters) + 1e-12 * np.eye(len(parameters)), coefficients)
+    weights = np.linalg.solve(
+        kernel(parameters) + 1e-12 * np.eye(len(parameters)), coefficients
+    )
     return kernel(new) @ weights
 
 

@@ -5,13 +5,17 @@ from scipy.special import exprel
 
 
 def break_even(offline, online, exact, rejected):
-    saving = (1 - rejected) * exact - online  # A rejected request has paid for its reduced answer too.
+    saving = (
+        1 - rejected
+    ) * exact - online  # A rejected request has paid for its reduced answer too.
     return int(np.ceil(offline / saving)) if saving > 0 else np.inf
 
 
 def galerkin(W, K, B, initial, V):
     mass = V.T @ (W @ V)
-    return tuple(np.linalg.solve(mass, V.T @ right) for right in (-(K @ V), B, W @ initial))
+    return tuple(
+        np.linalg.solve(mass, V.T @ right) for right in (-(K @ V), B, W @ initial)
+    )
 
 
 def first_certified(solvers, mu, tolerance):
@@ -24,4 +28,6 @@ def first_certified(solvers, mu, tolerance):
 
 def residual_integral(table, amplitudes, rates, T):
     # exprel(z) is (exp(z) - 1) / z, without the cancellation near z = 0.
-    return amplitudes @ (table * T * exprel(np.add.outer(rates, rates) * T)) @ amplitudes
+    return (
+        amplitudes @ (table * T * exprel(np.add.outer(rates, rates) * T)) @ amplitudes
+    )

@@ -22,7 +22,9 @@ def smoothed_gradient(loss, theta, sigma, samples):
     # itself. Opposite pairs cancel any constant. The variance grows with the number of weights, and so must
     # the number of samples: that is the price of ignoring the model's derivatives.
     e = torch.randn(samples, len(theta), dtype=theta.dtype)
-    return (loss(theta + sigma * e) - loss(theta - sigma * e)) @ e / (2 * sigma * samples)
+    return (
+        (loss(theta + sigma * e) - loss(theta - sigma * e)) @ e / (2 * sigma * samples)
+    )
 
 
 def burgers_flux(left, right):

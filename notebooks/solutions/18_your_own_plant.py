@@ -10,7 +10,9 @@ from l2c_course import maths
 def harvest_rate(x, u, xi):
     prey, predators = maths.split(x)
     harvest, mortality = u[..., 0], xi[..., 0]
-    return maths.stack(prey * (1 - predators - harvest), predators * (maths.tanh(prey) - mortality))
+    return maths.stack(
+        prey * (1 - predators - harvest), predators * (maths.tanh(prey) - mortality)
+    )
 
 
 def runs_needed(chance, delta):

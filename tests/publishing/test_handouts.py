@@ -7,26 +7,26 @@ import zipfile
 
 import jupytext
 import pytest
-from lesson_files import LESSONS
+from lesson_files import LESSONS, number
 
 from l2c_course.exercises import check
+from l2c_course.exercises.checking import of_lesson
 from tools import archive, site, slides
-from tools.lessons import SCRIPTS
+from tools.lessons import SCRIPTS, code_cells, tags
 
 
 @pytest.mark.parametrize("lesson", LESSONS, ids=lambda path: path.stem)
 def test_each_folded_solution_defines_all_that_it_uses(lesson):
-    page = site.as_page(lesson, jupytext.read(lesson), solutions=True)
-    folded = [
-        cell.source.split("```")[1].removeprefix("python") for cell in page.cells if "dropdown" in cell.source
-    ]
-    exercises = re.findall(r'^check\("([\w.]+)", (\w+)\)', lesson.read_text(encoding="utf-8"), re.MULTILINE)
-    assert len(folded) == len(exercises)
-    (label, name), namespace = exercises[0], {}
-    exec(folded[0], namespace)
-    assert check(label, namespace[name])
-    without = site.as_page(lesson, jupytext.read(lesson), solutions=False)
-    assert len(without.cells) == len(page.cells) - len(exercises)
+    page = site.as_page(lesson, jupytext.read(lesson), with_solutions=True)
+    folded = [cell.source for cell in page.cells if "dropdown" in cell.source]
+    tasks = of_lesson(number(lesson))
+    assert len(folded) == len(tasks) == sum("hint" in tags(cell) for cell in page.cells)
+    (label, task), namespace = next(iter(tasks.items())), {}
+    exec(folded[0].split("```python")[-1].split("```")[0], namespace)
+    assert check(label, namespace[task.function])
+    without = site.as_page(lesson, jupytext.read(lesson), with_solutions=False)
+    assert len(without.cells) == len(page.cells) - len(tasks)
+    assert not any("claim(" in cell.source for cell in code_cells(page))
 
 
 def test_the_student_archive_has_every_lesson_and_no_answer(tmp_path):
