@@ -3,7 +3,7 @@
     python -m benchmarks.suite [--plants NAME ...] [--seeds 0 1 2] [--workers 2] [--change FIRST_CLIP=1e9 ...]
 
 Costs are on the 30 scenarios of textbook/best_known.json, and violations on 5,000 others. MPC runs with seed 0.
-For an ablation, --change sets a constant of the trainer, such as FIRST_CLIP=1e9, OTHER_STARTS=0 or MOST_ZOOM=1.
+For an ablation, --change sets a constant of the trainer, such as FIRST_CLIP=1e9, STARTS=2 or MOST_ZOOM=1.
 """
 
 import argparse

@@ -85,7 +85,9 @@ def thermal_block(cells):
     mesh = MeshTri.init_tensor(*[np.linspace(0, 1, cells + 1)] * 2)
     elements, inner = Basis(mesh, ElementTriP1()), mesh.interior_nodes()
     quarter = [1, 2] @ (mesh.p[:, mesh.t].mean(axis=1) > 0.5)
-    parts = [laplace.assemble(elements.with_elements(np.flatnonzero(quarter == q))) for q in range(4)]
+    parts = [
+        laplace.assemble(Basis(mesh, ElementTriP1(), elements=np.flatnonzero(quarter == q))) for q in range(4)
+    ]
     return mesh, inner, [part[inner][:, inner] for part in parts], unit_load.assemble(elements)[inner]
 
 

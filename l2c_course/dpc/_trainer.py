@@ -23,7 +23,7 @@ FIRST_ROUND = 160  # updates, which is all that an easy plant needs
 GROWTH = 3  # of a round's length. Each ends with small steps, so a longer one wastes less.
 ENOUGH_GAIN = 0.005  # of the cost. A round that gains less is the last.
 WORK = 1.7e6  # autograd's operations in all updates: about 80 s. A clock would make the result depend on the machine.
-OTHER_STARTS = 3
+STARTS = 4  # where there are several routes
 _MOST_UPDATES = 5000
 _STILL_FALLING = 0.1  # If the last round that the work allows gains this much, training is not done.
 # Constraints and several routes put kinks and jumps into the best law, which a deeper network follows more sharply.
@@ -99,18 +99,23 @@ class Trainer:
     def go_on(self, policy: Policy, standing: Standing) -> tuple[Policy, Standing, bool]:
         """The best policy that more work finds, its standing, and whether the work ran out too early."""
         late, last = (list(self.history.validation.values())[index] for index in (-4, -1))
+        is_settled = standing.is_safe and late - last <= 2 * ENOUGH_GAIN * standing.size
         has_routes = not self.penalty.sizes and self.validate.finds_ridges(policy)
-        if standing.is_safe and not has_routes and late - last <= 2 * ENOUGH_GAIN * standing.size:
+        if has_routes and self.network is None:
+            self.validate.watch_rare_events()  # Starts differ mainly in the few runs near a ridge.
+            starts = [policy, self.another_start()]
+            # If a second policy has no ridge, the first one's was an accident, and not the plant's.
+            has_routes = not is_settled or self.validate.finds_ridges(starts[1])
+            if has_routes:
+                starts += [self.another_start() for _ in range(STARTS - 2)]
+            policy = min(starts, key=lambda each: self.validate(each).score(standing.size))
+            standing = self.validate(policy)
+        if is_settled and not has_routes:
             return policy, standing, False
         run, logits, _ = self.unroll(policy, self.batches.draw())
         # Beyond the usual 128 scenarios, arithmetic adds to the time that each operation takes to start.
         work = operations(loss(policy, run, logits, self.penalty)) * (2 + max(1, self.batch / 128)) / 3
         affordable = min(_MOST_UPDATES, max(int(WORK / work), 3 * FIRST_ROUND))
-        if has_routes and self.network is None:
-            self.validate.watch_rare_events()  # Starts differ mainly in the few runs near a ridge.
-            others = [self.another_start() for _ in range(OTHER_STARTS)]
-            policy = min([policy, *others], key=lambda each: self.validate(each).score(standing.size))
-            standing = self.validate(policy)
         if self.penalty.sizes:
             standing = self.later_round(policy, GROWTH * FIRST_ROUND, standing)
         updates, planned, earlier = FIRST_ROUND, FIRST_ROUND, standing

@@ -12,12 +12,13 @@ from ..problem import Problem, Scenarios, Trajectory, random_stream
 from ._penalty import Penalty
 from ._unrolling import MOST_RUNS, Unroller
 
-_SCENARIOS, _SCENARIOS_FOR_RARE_EVENTS = 256, 2048
+_SCENARIOS, _SCENARIOS_FOR_RIDGES, _SCENARIOS_FOR_RARE_EVENTS = 256, 1024, 2048
 _FEW_FAILURES = 0.007  # In a sample of that size, this leaves room for chance below 1%.
 _TOO_MANY_FAILURES = 0.01
 _PRICE_OF_FAILURE = 50  # Each further percent of failing runs counts as so many percent of the cost.
 _RUNS_AWAY = 100  # typical costs. Even the hardest pushes throughout a run stay below this.
-_RIDGE = 10  # With one route, no run was over 6 times as sensitive as most. In a swing-up some were 13 to 90.
+# With one route, nearly all runs were under 6 times as sensitive as most. In a swing-up it was 20 to 150 times.
+_RIDGE, _NEARLY_ALL_RUNS = 10, 0.998
 
 
 class Standing(NamedTuple):
@@ -71,12 +72,19 @@ class Validation:
 
     def finds_ridges(self, policy: Policy) -> bool:
         """Whether a few runs are far more sensitive than the rest, as they are on a ridge between two routes."""
-        x0, xi = self._scenarios.select(slice(_SCENARIOS))
-        x0 = x0.clone().requires_grad_()
-        run = self._unroll(policy, Scenarios(x0, xi)).run
+        parts = [slice(first, first + _SCENARIOS) for first in range(0, _SCENARIOS_FOR_RIDGES, _SCENARIOS)]
+        lengths = torch.cat([self._sensitivities(policy, self._all.select(part)) for part in parts])
+        few, most = (
+            lengths.quantile(share, interpolation="lower") for share in (_NEARLY_ALL_RUNS, MOST_RUNS)
+        )
+        return bool(few > _RIDGE * most)
+
+    def _sensitivities(self, policy: Policy, scenarios: Scenarios) -> torch.Tensor:
+        """How strongly each run's cost depends on its initial state."""
+        x0 = scenarios.x0.clone().requires_grad_()
+        run = self._unroll(policy, Scenarios(x0, scenarios.xi)).run
         (slopes,) = torch.autograd.grad(self._problem.cost(run).sum(), x0)
-        lengths = (slopes * self._unroll.spread).norm(dim=1).nan_to_num(math.inf)
-        return bool(lengths.max() > _RIDGE * lengths.quantile(MOST_RUNS, interpolation="lower"))
+        return (slopes * self._unroll.spread).norm(dim=1).nan_to_num(math.inf)
 
     @torch.no_grad()
     def divergence(self, policy: Policy, standing: Standing) -> str:

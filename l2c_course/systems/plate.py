@@ -31,7 +31,8 @@ def heated_plate(cells: int = 100) -> LinearQuadraticProblem:
     basis, centres = Basis(mesh, ElementTriP1(), intorder=2), mesh.p[:, mesh.t].mean(axis=1).T
     inside = [((centres > box[:, 0]) & (centres < box[:, 1])).all(axis=1) for box in np.array(INCLUSIONS)]
     regions = [~(inside[0] | inside[1]), *inside]
-    conduction = [laplace.assemble(basis.with_elements(np.flatnonzero(region))) for region in regions]
+    parts = [Basis(mesh, basis.elem, intorder=2, elements=np.flatnonzero(region)) for region in regions]
+    conduction = [laplace.assemble(part) for part in parts]
 
     def edge(axis: int, side: int) -> Any:
         return basis.boundary(mesh.facets_satisfying(lambda y: np.isclose(y[axis], side)))
