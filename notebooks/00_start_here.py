@@ -45,7 +45,9 @@ print(f"The solver brings two water tanks to the levels {plan.x[-1].round(2)}. R
 # ## Working through a lesson
 #
 # Run the cells from the top, with Shift+Enter. An exercise is a function that ends in `raise NotImplementedError`. Replace that line by your answer, and run the
-# cell: the `check` below the function tells you whether it is right. `hint("01.1")` prints a first step.
+# cell: the `check` below the function tells you whether it is right. A hint is folded above each exercise.
+#
+# A cell that shows only one grey line is folded too. It sets the lesson up, draws a figure, or checks the numbers in the text. Run it like any other, and click it if you want to read it.
 #
 # The square **stop** button ends a computation, and the cells after it do not run. Run the stopped cell again before you go on.
 #

@@ -397,7 +397,7 @@ claim(
 # ## The same with the package
 #
 # `systems.two_tank()` holds our plant, cost and distribution as one *problem statement*, which the package's trainer, MPC and evaluator all read. `rollout` is its closed loop.
-# Before we rely on it, we compare its loss and its gradient with ours. They differ a little, since the package rounds off the square root near zero.
+# Before we rely on it, we compare its loss and its gradient with ours. We leave out nearly empty tanks, for which the package rounds off the square root.
 
 # %%
 problem = systems.two_tank()
@@ -411,7 +411,7 @@ first_layer = plain_policy.network[0].weight
 difference = (our_gradient - its_gradient).norm() / our_gradient.norm()
 print(f"losses: {our_loss:.5f} and {its_loss:.5f}")
 print(f"relative difference of the gradients: {difference:.0e}")
-assert abs(our_loss - its_loss) < 1e-3 and difference < 0.01
+assert abs(our_loss - its_loss) < 1e-4 and difference < 1e-3
 
 # %% [markdown]
 # `dpc.train` runs the same five parts, and on this plant for the same 160 updates. It differs from our loop in two main ways. Its policy also sees the step $k$, and it takes better steps.
@@ -427,7 +427,7 @@ assert abs(our_loss - its_loss) < 1e-3 and difference < 0.01
 # | The loss is far steeper in some directions than in others. | The optimiser is SOAP, which runs Adam in a rotated basis that is estimated from recent gradients. The learning rate rises, and then falls to zero. |
 # | In an unstable run $S_k$ grows with every step, and that run's gradient drowns all others. | At each step, each run's gradient is cut to a multiple of what most runs have. A run that has left the usual states passes none. See [lesson 17](17_where_it_breaks.ipynb). |
 # | A hard plant needs more updates than an easy one. | If the cost on held-out scenarios still falls, longer rounds follow, each with the features scaled anew to the policy's own runs. |
-# | There are several routes to the goal, and descent finds only one. | If a few runs are far more sensitive than the rest, three more policies are started, and the best one goes on. |
+# | There are several routes to the goal, and descent finds only one. | If a few runs are far more sensitive than the rest, more policies are started, and the best one goes on. |
 # | The right weight for a hard constraint is not known. | It rises while too many runs violate, and falls otherwise. See [lesson 05](05_constraints_and_guarantees.ipynb). |
 # | A stationary policy will run for longer than the horizon. | Half of its training runs go on from where earlier ones ended. |
 #
@@ -437,7 +437,7 @@ assert abs(our_loss - its_loss) < 1e-3 and difference < 0.01
 
 # %%
 policy = dpc.train(problem, seed=SEED)
-stationary = dpc.train(problem, seed=SEED, stationary=True)
+stationary = dpc.train(problem, seed=SEED, stationary=True, updates=160)
 print(f"training took {policy.history.seconds:.1f} s")
 print(f"mean loss of the last 20 updates: {np.mean(policy.history.losses[-20:]):.2f}")
 
@@ -504,7 +504,7 @@ table
 # %% tags=["claims"]
 # Checks of the text
 gaps = table["above MPC (%)"]
-claim("about half a percent above MPC's", -0.3 < gaps["DPC"] < 1.3)
+claim("about one percent above MPC's", 0 < gaps["DPC"] < 2)
 claim("more than a tenth above it", gaps.iloc[:3].min() > 10)
 claim(
     "MPC itself violates a constraint in many runs",
@@ -512,7 +512,7 @@ claim(
 )
 
 # %% [markdown]
-# DPC's cost is about half a percent above MPC's. The three controllers that do not see the step $k$ all cost more than a tenth above it, whether they were designed by hand, trained by our loop or trained by the package.
+# DPC's cost is about one percent above MPC's. The three controllers that do not see the step $k$ all cost more than a tenth above it, whether they were designed by hand, trained by our loop or trained by the package.
 # These figures are *observed*, for one seed. The [results page](../book/results.md) has larger samples.
 #
 # Now read the times. One action of the policy takes a small fraction of the time of a solve, and most of that is Python's overhead, as the batched column shows. MPC still wins on cost, and it needed no training.
@@ -947,7 +947,7 @@ check("02.9d", train_ferry)
 #
 # - DPC minimises the expected cost of the closed loop over a distribution of scenarios, by differentiating through policy and plant. The model's Jacobians take the place of demonstrations and of a learned value function.
 # - A sigmoid keeps the inputs within their bounds (*proved*). A penalty only discourages the states from leaving theirs. To guarantee that, the output layer must use the model and a control-invariant set.
-# - After some seconds of training, the policy's cost on the two tanks is about half a percent above MPC's (*observed*), and each action is one pass through a small network.
+# - After some seconds of training, the policy's cost on the two tanks is about one percent above MPC's (*observed*), and each action is one pass through a small network.
 # - With a deadline, the optimal law depends on the step $k$. Without one, use a stationary policy.
 # - A cost means little without a baseline. MPC shows which misses could not have been avoided.
 # - Outside its training distribution a policy can fail, and it does not say so.

@@ -23,7 +23,7 @@
 # You need orthogonal projection, least squares and the singular value decomposition. No earlier lesson is needed.
 
 # %% tags=["set-up", "remove-cell"]
-# Set-up: this installs the course on Colab, and does nothing where it is installed.
+# On Colab, or for a lone notebook, this installs the course. Where it is installed, this does nothing.
 import importlib.util
 import subprocess
 import sys
@@ -31,10 +31,19 @@ import sys
 REPOSITORY = ""
 if not importlib.util.find_spec("l2c_course"):
     if not REPOSITORY:
-        raise RuntimeError("Put the course's git URL in REPOSITORY, or use course.py.")
+        raise RuntimeError(
+            "Put the course's git URL in REPOSITORY, or run `python course.py lab` in a copy."
+        )
     print("Fetching the course.", flush=True)
-    command = [sys.executable, "-m", "pip", "install", "--no-deps"]
-    command += [f"git+{REPOSITORY}", "lazy-loader"]
+    command = [
+        sys.executable,
+        "-m",
+        "pip",
+        "install",
+        "--no-deps",
+        f"git+{REPOSITORY}",
+        "lazy-loader",
+    ]
     pip = subprocess.run(command, capture_output=True, text=True)
     if pip.returncode:
         raise RuntimeError(pip.stderr)
@@ -87,7 +96,9 @@ def thermal_block(cells):
     elements, inner = Basis(mesh, ElementTriP1()), mesh.interior_nodes()
     quarter = [1, 2] @ (mesh.p[:, mesh.t].mean(axis=1) > 0.5)
     parts = [
-        laplace.assemble(elements.with_elements(np.flatnonzero(quarter == q)))
+        laplace.assemble(
+            Basis(mesh, ElementTriP1(), elements=np.flatnonzero(quarter == q))
+        )
         for q in range(4)
     ]
     return (

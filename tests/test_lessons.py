@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 import symtable
 
 import jupytext
@@ -10,7 +11,7 @@ import pytest
 from lesson_files import LESSONS, NOTEBOOKS
 
 from tools import pairs, repository
-from tools.lessons import SCRIPTS, code_cells
+from tools.lessons import BOOK, SCRIPTS, code_cells, tags
 
 each_lesson = pytest.mark.parametrize("lesson", LESSONS, ids=lambda path: path.stem)
 
@@ -43,7 +44,6 @@ def test_lesson_has_its_parts(lesson):
         "Exercises\n",
         "Summary\n",
         "References\n",
-        "\nassert ",
         "plotting.explore(",
     ):
         assert part in text
@@ -51,6 +51,29 @@ def test_lesson_has_its_parts(lesson):
     for cell in code_cells(jupytext.read(lesson)):
         if "plotting.explore(" in cell.source:
             assert "remove-output" in cell.metadata.get("tags", []), "A widget is blank on the static site."
+
+
+@each_lesson
+def test_each_claim_quotes_the_text_from_a_folded_cell(lesson):
+    notebook = jupytext.read(lesson)
+    prose = " ".join(
+        word for cell in notebook.cells if cell.cell_type == "markdown" for word in cell.source.split()
+    )
+    for cell in code_cells(notebook):
+        for call in ast.walk(ast.parse(cell.source)):
+            if isinstance(call, ast.Call) and ast.unparse(call.func) == "claim":
+                assert "claims" in tags(cell) and call.args[0].value in prose
+        if {"claims", "drawing"} & set(tags(cell)):
+            assert cell.source.startswith("# "), (
+                "A folded cell shows its first line, which must say what it is."
+            )
+
+
+@each_lesson
+def test_each_link_into_the_glossary_finds_its_entry(lesson):
+    entries = re.findall(r"^## (.*)", (BOOK / "glossary.md").read_text(encoding="utf-8"), re.MULTILINE)
+    anchors = {re.sub(r"[^\w -]", "", entry.lower()).replace(" ", "-") for entry in entries}
+    assert set(re.findall(r"glossary\.md#([^)]*)", lesson.read_text(encoding="utf-8"))) <= anchors
 
 
 def globals_read(scope):

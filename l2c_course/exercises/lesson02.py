@@ -134,7 +134,7 @@ question(
     right="c",
     a="A wider network is still one function of the state and the reference. It cannot give three answers at one state.",
     b="That leads closer to the best stationary policy, which is itself well above the optimum, as the single gain was in the smallest case.",
-    c="Right. The optimal law depends on the time that is left. With that feature, the same training comes within a percent of MPC.",
+    c="Right. The optimal law depends on the time that is left. With that feature, the same training comes to about one percent above MPC.",
     d="MPC gives different inputs at the same state, depending on the step. A network that does not see the step would learn their mean.",
 )
 on_paper(

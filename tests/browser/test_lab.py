@@ -16,6 +16,7 @@ from nbformat.v4 import new_code_cell, new_notebook
 from playwright.sync_api import expect
 
 import course
+from tools import pairs
 from tools.lessons import tags
 
 PATIENCE = 120_000  # ms
@@ -131,7 +132,7 @@ def test_the_stop_button_ends_run_all_and_no_bar_is_left(open_in_lab, lab, work)
 
 
 def test_run_a_lesson_move_a_slider_and_pass_an_exercise(open_in_lab):
-    page, cells = open_in_lab(f"{LESSONS[0].stem}.ipynb"), jupytext.read(LESSONS[0]).cells
+    page, cells = open_in_lab(f"{LESSONS[0].stem}.ipynb"), pairs.notebook_of(LESSONS[0], "").cells
     assert page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells')")
     assert 'class=\\"fa ' not in page.evaluate(f"{NOTEBOOK}.model.toString()"), (
         "The player has no font of icons."
