@@ -162,7 +162,7 @@ def _ferry() -> Problem:
         dynamics=maths.rk4(_ferry_rate, dt=0.25),
         stage_cost=lambda x, u, xi: u[..., 0] ** 2 + 0.2 * u[..., 1] ** 2,
         terminal_cost=lambda x, xi: 50 * (x[..., 0] ** 2 + (x[..., 1] - 1) ** 2),
-        constraints=[Constraint("channel", lambda x, xi: maths.stack(x[..., 0], -x[..., 0]) - 0.3, price=5)],
+        constraints=(Constraint("channel", lambda x, xi: maths.stack(x[..., 0], -x[..., 0]) - 0.3, price=5),),
         horizon=12,
         input_bounds=_BOUNDS.T.tolist(),
         distribution=uniform(
@@ -184,7 +184,7 @@ def _ferry() -> Problem:
 )
 def _ferry_step(answer: Answer) -> None:
     for rng in cases():
-        x, u = rng.uniform([-1, 0, 0], [1, 1, 3], (5, 3)), rng.uniform(*_BOUNDS.numpy(), (5, 2))
+        x, u = rng.uniform([-1, 0, 0], [1, 1, 3], (5, 3)), rng.uniform([0, -1], [0.8, 1], (5, 2))
         xi = rng.uniform(-0.3, 0.3, (5, 1))
         mistakes = {
             "Euler": x + 0.25 * _ferry_rate(x, u, xi),
@@ -220,7 +220,9 @@ def _ferry_cost(answer: Answer) -> None:
         gains = torch.tensor(rng.normal(0, 0.5, (4, 2))).float().requires_grad_()
 
         def policy(x: Tensor, xi: Tensor, k: int, gains: Tensor = gains) -> Tensor:
-            return torch.lerp(*_BOUNDS, torch.sigmoid(torch.cat([x, xi], 1) @ gains + 0.1 * k - 0.5))
+            return torch.lerp(
+                _BOUNDS[0], _BOUNDS[1], torch.sigmoid(torch.cat([x, xi], 1) @ gains + 0.1 * k - 0.5)
+            )
 
         run = simulate(problem.step, policy, x0, problem.along(xi, 12))
         right, east, west = (
@@ -235,8 +237,8 @@ def _ferry_cost(answer: Answer) -> None:
             {"mean": right.mean(), "no channel": right - east - west, "one side": right - west},
         )
         require(found.requires_grad, "cut")
-        slopes = [torch.autograd.grad(each.sum(), gains)[0] for each in (found, right)]
-        require(close(*slopes, tolerance=1e-3), "cut")
+        found_slope, right_slope = (torch.autograd.grad(each.sum(), gains)[0] for each in (found, right))
+        require(close(found_slope, right_slope, tolerance=1e-3), "cut")
 
 
 @exercise(

@@ -8,7 +8,6 @@ import sys
 import time
 from types import SimpleNamespace
 
-import jupytext
 import nbformat
 import pytest
 from lesson_files import LESSONS, NOTEBOOKS, copy_course
@@ -89,11 +88,21 @@ def test_a_student_arrives_at_start_here_beside_one_row_for_each_lesson(open_in_
 
 def test_a_link_to_the_manual_opens_its_page(open_in_lab):
     page = open_in_lab(f"{LESSONS[1].stem}.ipynb")
-    cells = jupytext.read(LESSONS[1]).cells
-    cell = go_to(page, next(index for index, cell in enumerate(cells) if "../book/results.md" in cell.source))
+    cells = pairs.notebook_of(LESSONS[1], "").cells
+    cell = go_to(page, max(index for index, cell in enumerate(cells) if "../book/results.md" in cell.source))
     cell.get_by_role("link", name="results page").click()
     expect(page.locator(".jp-MarkdownViewer h1")).to_contain_text("Measured results")
     expect(page.locator(".jp-Dialog")).to_have_count(0)
+
+
+def test_drawing_code_and_hints_are_folded(open_in_lab):
+    page, cells = open_in_lab(f"{LESSONS[1].stem}.ipynb"), pairs.notebook_of(LESSONS[1], "").cells
+    drawing = go_to(page, next(index for index, cell in enumerate(cells) if "drawing" in tags(cell)))
+    expect(drawing.locator(".jp-InputPlaceholder")).to_contain_text("Figure: ")
+    hint = go_to(page, next(index for index, cell in enumerate(cells) if "hint" in tags(cell)))
+    expect(hint.locator("details p")).to_be_hidden()
+    hint.locator("summary").click()
+    expect(hint.locator("details p")).to_be_visible()
 
 
 @pytest.mark.parametrize(("lesson", "age"), [(LESSONS[2], -3600), (LESSONS[3], 3600)], ids=["newer", "older"])

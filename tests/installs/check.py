@@ -104,7 +104,7 @@ def notebook(python):
     for lesson in (LESSONS[1], LESSONS[3], LESSONS[-1]):
         lone, text = repository.with_set_up(jupytext.read(lesson), ROOT.as_uri()), lesson.read_text("utf-8")
         answers = (NOTEBOOKS / "solutions" / lesson.name).read_text(encoding="utf-8")
-        checks = "".join(f"assert {call}\n" for call in re.findall(r"^check\(.*", text, re.MULTILINE))
+        checks = "".join(f"assert {call}\n" for call in re.findall(r"^check\(.*\w\)", text, re.MULTILINE))
         lone.cells.append(nbformat.v4.new_code_cell(answers + checks))
         nbformat.write(lone, "lone.ipynb")
         execute([program], Path("lone.ipynb"))
