@@ -33,8 +33,8 @@ def canvas(width: float, height: float) -> Axes:
 
 def label(ax: Axes, at: Point, text: str, colour: str = BLACK, **style: Any) -> None:
     """Text that is centred on a point, unless `ha` or `va` says otherwise."""
-    style = {"ha": "center", "va": "center", "size": 11} | style
-    ax.text(*at, text, color=colour, **style)
+    defaults: dict[str, Any] = {"ha": "center", "va": "center", "size": 11}
+    ax.text(*at, text, color=colour, **defaults | style)
 
 
 def box(ax: Axes, at: Point, text: str, colour: str = GREY, size: Point = (1.0, 0.5)) -> Box:

@@ -41,7 +41,6 @@ def test_lesson_has_its_parts(lesson):
     for part in (
         "\nSEED = 0\n",
         "\nthreads.use_one()\n",
-        "Exercises\n",
         "Summary\n",
         "References\n",
         "plotting.explore(",

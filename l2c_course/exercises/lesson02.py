@@ -193,8 +193,7 @@ def _ferry_step(answer: Answer) -> None:
         }
         found = answer(*(torch.tensor(each).float() for each in (x, u, xi)))
         expect(found, _ferry().dynamics(x, u, xi), "the next state", mistakes, tolerance=2e-6)
-    u = torch.full((5, 2), 0.5, requires_grad=True)
-    found = answer(torch.ones(5, 3), u, torch.ones(5, 1))
+    found = answer(torch.ones(5, 3), torch.ones(5, 2, requires_grad=True), torch.ones(5, 1))
     require(
         found.requires_grad,
         "The values are right, but pass no gradient. Use torch's functions, and torch.stack in place of torch.tensor.",
