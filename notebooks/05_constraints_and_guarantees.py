@@ -315,7 +315,7 @@ assert kinks[3, 0] > kinks[2, 0] and all(
 #
 # The weight follows one rule. **After each update, raise $\rho$ by 3% if too many runs violate, and otherwise lower it by 1.5%.** It therefore
 # hovers about the lightest weight that works, whatever $\lambda^*$ is. (A weight so light that far too many runs ignore it rises faster.)
-# "Too many" falls during a round, to 0.3% or less, and $\varepsilon$ shrinks with it.
+# "Too many" falls during a round, to 0.3% or less, and $\varepsilon$ shrinks with it. No weight falls below a thousandth of the heaviest, so that each can rise in time.
 #
 # Training comes in rounds. The first ignores the constraints. The second starts from a light weight. Further ones take smaller steps,
 # and grow longer, until one gains less than 0.5%. If over 1% of the validation runs still violate then, `dpc.train` warns you, and `l2c_course.diagnose` tells

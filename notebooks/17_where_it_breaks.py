@@ -380,10 +380,10 @@ curricula.rename_axis("trial").round(2)
 # which a long one may get trapped. Truncation visits them all.
 #
 # `dpc.train` clips the costate. A fixed limit such as our 2 would depend on the units, so at each step it takes three times the length that four
-# fifths of the runs stay below. That leaves an ordinary batch nearly untouched, which truncation would not, and it is what lets the defaults train a
+# fifths of the runs stay below. Once the first rounds have settled the routes, it allows thirty times, since a cut gradient is biased. That leaves an ordinary batch nearly untouched, which truncation would not, and it is what lets the defaults train a
 # quadrotor. It starts from the best constant input, and at first cuts the gradient of a run that has strayed far, which is a curriculum that sets its own pace.
 # And if a few runs are still far more sensitive than the rest, it takes that
-# as a sign of several routes, and tries three more starts.
+# as a sign of several routes, and tries up to three more starts.
 #
 # **What remains unsolved.** Truncation is short-sighted: it cannot learn a sacrifice that pays after the window has closed. Dynamic programming
 # can, and costs less than half as much here, but its grid grows exponentially with the number of states. A learned value function at the end of
