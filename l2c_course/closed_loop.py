@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -43,8 +44,7 @@ class Controller(ABC):
 
         The result carries a gradient only if `x` or `xi` does, so it can go straight to NumPy or a plot.
         """
-        state = self.problem.tensor("the state", x, self.problem.nx)
-        states, parameters = self.problem.scenarios(state, xi)
+        states, parameters = self.problem.scenarios(x, xi)
         if parameters.ndim != 2:
             raise ValueError(f"Expected xi at one step, as (batch, nxi), found {tuple(parameters.shape)}.")
         with torch.set_grad_enabled(
@@ -53,7 +53,7 @@ class Controller(ABC):
             u = self.act(states, parameters, self.checked_step(k))
         if isinstance(x, Tensor) and x.is_floating_point():
             u = u.to(x)
-        return u[0] if state.ndim == 1 else u
+        return u[0] if np.ndim(x) <= 1 else u
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in ("problem", "stationary") and name in vars(self):
