@@ -84,7 +84,12 @@ for k, left in enumerate([0.45, 3.1, 5.75]):
     sketch.arrow(ax, (left + 0.85, weights.bottom[1]), law.top, colour=COLOURS["DPC"])
     sketch.arrow(ax, model.right, (left + 2.27, 1.3))
     sketch.label(ax, (left + 2.46, 1.3), f"$x_{k + 1}$")
-    sketch.arrow(ax, (left + 2.46, 1.13), (left + 2.46, total.top[1]))
+    sketch.arrow(
+        ax, (left + 1.28, 2.0), (left + 1.28, total.top[1]), colour=plotting.GREY
+    )
+    sketch.arrow(
+        ax, (left + 2.46, 1.13), (left + 2.46, total.top[1]), colour=plotting.GREY
+    )
 back = [total.right, (8.85, 0.35), (8.85, 2.8), weights.right]
 sketch.arrow(ax, *back, colour=plotting.PURPLE, dashed=True)
 sketch.label(ax, (8.15, 2.55), r"gradient $dJ/d\theta$", plotting.PURPLE)
@@ -93,7 +98,7 @@ plt.show()
 # %% [markdown]
 # Read from left to right, this is a deep network whose layers share their weights $\theta$. Half of each layer is physics, and has nothing to learn.
 # Its output is one number, the cost $J$ of the run. If every box is differentiable, the chain rule gives $dJ/d\theta$, and gradient descent improves the policy.
-# That is the whole method. We first carry it out on paper.
+# (Isolated kinks, as in $|z|$, are allowed: a run hardly ever lands exactly on one.) That is the whole method. We first carry it out on paper.
 #
 # ## The smallest case, by hand
 #
@@ -145,7 +150,7 @@ claim("The descent settles near $J = 0.347$", abs(J.item() - 0.347) < 5e-4)
 # %% [markdown]
 # The descent settles near $J = 0.347$. How good is that? If we choose $u_0$ and $u_1$ freely, as MPC does, then $J = u_0^2 + u_1^2 + (1 + u_0 + u_1)^2$.
 # Both partial derivatives vanish at $u_0 = u_1 = -\tfrac13$, and the optimum is $J = \tfrac13$. Our policy is 4% above it, and more updates will not help.
-# The optimal run has $x_1 = \tfrac23$, so its inputs are $u_0 = -\tfrac13 x_0$ and $u_1 = -\tfrac12 x_1$. It uses a *different gain at each step*, which one weight cannot express.
+# The optimal run has $x_1 = \tfrac23$, so its inputs are $u_0 = -\tfrac13 x_0$ and $u_1 = -\tfrac12 x_1$. The factor between state and input is called a *gain*. The optimum uses a *different gain at each step*, which one weight cannot express.
 # We will meet this again on a real plant.
 #
 # ## The general method
@@ -217,7 +222,7 @@ claim("The descent settles near $J = 0.347$", abs(J.item() - 0.347) < 5e-4)
 # %% tags=["drawing"]
 # Figure: the two tanks
 ax = sketch.canvas(6.5, 3.4)
-for left, bottom, level, name in [(2.7, 1.6, 0.75, "$x_1$"), (4.2, 0.35, 0.5, "$x_2$")]:
+for left, bottom, level, name in [(2.7, 1.6, 0.75, "$h_1$"), (4.2, 0.35, 0.5, "$h_2$")]:
     right, top = left + 1.1, bottom + 1.1
     ax.fill_between(
         [left, right], bottom, bottom + level, color=plotting.SKY, alpha=0.5
@@ -233,17 +238,17 @@ sketch.arrow(ax, (1.4, 2.82), (3.25, 2.82), (3.25, 2.45))
 sketch.label(ax, (2.05, 2.66), "share $1 - v$")
 sketch.arrow(ax, (1.4, 3.08), (5.05, 3.08), (5.05, 1.0), text="share $v$")
 sketch.arrow(ax, (3.8, 1.68), (4.45, 1.68), (4.45, 1.0))
-sketch.label(ax, (4.3, 1.87), r"$0.04\sqrt{x_1}$")
-sketch.arrow(ax, (5.3, 0.43), (6.35, 0.43), text=r"$0.04\sqrt{x_2}$")
+sketch.label(ax, (4.3, 1.87), r"$0.04\sqrt{h_1}$")
+sketch.arrow(ax, (5.3, 0.43), (6.35, 0.43), text=r"$0.04\sqrt{h_2}$")
 plt.show()
 
 # %% [markdown]
 # A pump of strength $p$ lifts water to a valve, which sends the share $v$ to the lower tank and the rest to the upper one. The upper tank drains into the lower, and the lower
-# drains away. Outflow goes with the square root of the level (Torricelli's law). Each level changes by what flows in, minus what flows out:
+# drains away. Outflow goes with the square root of the level (Torricelli's law). The state is the pair of levels, $x = (h_1, h_2)$. Each changes by what flows in, minus what flows out:
 #
 # $$
-# \dot x_1 = 0.08\,(1 - v)\,p - 0.04\sqrt{x_1}, \qquad
-# \dot x_2 = 0.08\,v\,p + 0.04\sqrt{x_1} - 0.04\sqrt{x_2}.
+# \dot h_1 = 0.08\,(1 - v)\,p - 0.04\sqrt{h_1}, \qquad
+# \dot h_2 = 0.08\,v\,p + 0.04\sqrt{h_1} - 0.04\sqrt{h_2}.
 # $$
 #
 # The input is $u = (p, v) \in [0, 1]^2$. Both levels should go to a reference $r$ within $N = 30$ steps, so the parameter is $\xi = r$. The initial levels and the reference are drawn uniformly from $[0, 1]$.
@@ -451,10 +456,10 @@ print(f"mean loss of the last 20 updates: {np.mean(policy.history.losses[-20:]):
 # **A proportional controller** is what an engineer would try first. The flows into the two tanks that would hold the present levels are
 #
 # $$
-# q_1 = 0.04\sqrt{x_1}, \qquad q_2 = 0.04\sqrt{x_2} - 0.04\sqrt{x_1} .
+# q_1 = 0.04\sqrt{h_1}, \qquad q_2 = 0.04\sqrt{h_2} - 0.04\sqrt{h_1} .
 # $$
 #
-# Add to each a gain times its error $r - x_i$, and allow no negative flow. Then solve $q_1 = 0.08\,(1 - v)\,p$ and $q_2 = 0.08\,v\,p$ for the inputs: $p = (q_1 + q_2)/0.08$ and $v = q_2/(q_1 + q_2)$.
+# Add to each a gain times its error $r - h_i$, and allow no negative flow. Then solve $q_1 = 0.08\,(1 - v)\,p$ and $q_2 = 0.08\,v\,p$ for the inputs: $p = (q_1 + q_2)/0.08$ and $v = q_2/(q_1 + q_2)$.
 # A baseline deserves to be tuned, so we choose the best of four gains, on scenarios that are not used for anything else.
 
 
@@ -513,13 +518,13 @@ claim(
 
 # %% [markdown]
 # DPC's cost is about one percent above MPC's. The three controllers that do not see the step $k$ all cost more than a tenth above it, whether they were designed by hand, trained by our loop or trained by the package.
-# These figures are *observed*, for one seed. The [results page](../book/results.md) has larger samples.
+# Compare costs only within the table: its 50 scenarios are a small sample, whose mean differs from the training loss. These figures are *observed*, for one seed. The [results page](../book/results.md) has larger samples.
 #
 # Now read the times. One action of the policy takes a small fraction of the time of a solve, and most of that is Python's overhead, as the batched column shows. MPC still wins on cost, and it needed no training.
 # DPC pays off when actions are many, when they must be quick, or when they must run where no solver does.
 #
-# The table also shows that MPC itself violates a constraint in many runs. That constraint is the final band, which is often out of reach. With the pump off, $\dot x_1 = -0.04\sqrt{x_1}$, so $\sqrt{x_1}$ falls by 0.02 in each step.
-# A full upper tank is then still at $(1 - 30 \cdot 0.02)^2 = 0.16$ when time is up, and no controller can bring it to a lower reference. This is why the loss cannot go to zero.
+# The table also shows that MPC itself violates a constraint in many runs. That constraint is the final band, which is often out of reach. With the pump off, $\dot h_1 = -0.04\sqrt{h_1}$, so $\sqrt{h_1}$ falls by 0.02 in each step.
+# A full upper tank is then still at $(1 - 30 \cdot 0.02)^2 = 0.16$ when time is up, and no controller can bring it to a lower reference. So the loss cannot go to zero: the levels need time to move, which always costs some tracking, and bands that are out of reach add about as much again.
 # To separate the limits of the task from those of the policy, we compare the two controllers scenario by scenario.
 
 # %% tags=["drawing"]
@@ -545,11 +550,11 @@ claim(
 )
 
 # %% [markdown]
-# DPC's points lie along the diagonal in both panels: where it misses the band, MPC misses by about as much. The stationary policy's crosses lie above the line in a group of scenarios. Let us look at one like them.
+# DPC's points lie along the diagonal in both panels: where it misses the band, MPC misses by about as much. The stationary policy's crosses lie above the line in a group of scenarios. Let us look at a scenario in which the reason is easy to see.
 #
 # ## Why the policy needs the step $k$
 #
-# The upper tank starts a little below the reference, and the lower tank well above it.
+# The upper tank starts a little below the reference, and the lower tank well above it. All three controllers leave the pump off at first, so the figure shows the second half of the run.
 
 # %%
 runs = {}
@@ -566,7 +571,7 @@ STYLES = {
 }
 
 
-def draw_runs(runs):
+def draw_runs(runs, first_step=0):
     fig, axes = plt.subplots(1, 3, figsize=(9, 2.8))
     for name, run in runs.items():
         axes[0].plot(run.x[0, :, 0], label=name, **STYLES[name])
@@ -574,16 +579,18 @@ def draw_runs(runs):
         axes[2].plot(run.u[0, :, 0], drawstyle="steps-post", **STYLES[name])
     for ax in axes[:2]:
         ax.plot(run.xi[0], ":", color=COLOURS["reference"], label="reference")
-    names = ["upper level $x_1$", "lower level $x_2$", "pump $p$"]
+    names = ["upper level $h_1$", "lower level $h_2$", "pump $p$"]
     for ax, name in zip(axes, names, strict=True):
-        ax.set(xlabel="step $k$", ylabel=name, ylim=(-0.05, 1.05))
+        ax.set(xlabel="step $k$", ylabel=name, xlim=(first_step, 30))
+    for ax in axes[:2]:
+        ax.set_ylim(-0.02, 0.7 if first_step else 1.05)
     fig.legend(
         *axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=4
     )
     plt.show()
 
 
-draw_runs(runs)
+draw_runs(runs, first_step=15)
 
 # %% [markdown]
 # MPC does something that looks wrong at first: it lets the upper tank fall *away* from the reference. All water in the upper tank ends up in the lower one, so keeping the upper tank low is the only way to empty the lower tank
@@ -738,7 +745,7 @@ claim("Elsewhere it fails even at easy tasks", excess.max() > 0.2)
 # ### 02.1 Any bounds
 #
 # Our sigmoid serves only the bounds $[0, 1]$. Map the logits to $[\text{low}, \text{high}]$, for tensors `low` and `high` with one entry for each input.
-# Use the whole range, and keep a gradient for logits as large as $\pm 3$.
+# Make the map increasing, use the whole range, and keep a gradient for logits as large as $\pm 3$.
 
 
 # %% tags=["exercise"]
@@ -840,7 +847,7 @@ check("02.6", "")
 #
 # 1. Someone proposes to allow any input for which the *next* state obeys the limit. Find a state within the limit at which this rule allows an input, and yet the limit is broken later whatever is done.
 # 2. Find the largest $c$ for which $[-c, c]$ is control-invariant.
-# 3. Write an output layer $u(x, z)$ that keeps the state in $[-c, c]$ for any logit $z$, and prove that it does.
+# 3. Write an output layer $u(x, z)$ that keeps the state in $[-c, c]$ for any logit $z$, provided that it starts there, and prove that it does.
 
 # %% [markdown]
 # ## Assignment: a ferry across a river
@@ -916,7 +923,7 @@ check("02.9b", ferry_cost)
 # ### 02.9c The policy
 #
 # Return a new, untrained `nn.Module` that is called as `policy(x, xi, k)`, where `k` is a Python integer from 0 to 11. It must keep both inputs within their bounds for any weights,
-# and it must see all that the optimal input depends on. You may write a class of your own in this cell.
+# and it must see all that the optimal input depends on. Shift and scale each feature to about $[-1, 1]$, or the next stage will train slowly. You may write a class of your own in this cell.
 
 
 # %% tags=["exercise"]
@@ -931,7 +938,7 @@ check("02.9c", ferry_policy)
 # ### 02.9d Train it
 #
 # Make a policy, train it on scenarios that you draw yourself, and return it. The check runs it on scenarios of its own, and passes it if its mean cost is within 5% of MPC's.
-# Some hundreds of updates are enough, and take some seconds. If you end a little short, print the loss as it goes: is it still falling, or is it jumping about?
+# About 500 updates are enough, and take some seconds. If you end a little short, print the loss as it goes: is it still falling, or is it jumping about?
 
 
 # %% tags=["exercise"]

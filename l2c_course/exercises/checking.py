@@ -26,7 +26,7 @@ class Exercise:
     mistakes: dict[str, str]
     verify: Verifier
     without: tuple[str, ...] = ()
-    slow: bool = False
+    retry: bool = True
 
 
 @dataclass(frozen=True)
@@ -53,17 +53,17 @@ def exercise(
     mistakes: dict[str, str],
     *,
     without: tuple[str, ...] = (),
-    slow: bool = False,
+    retry: bool = True,
 ) -> Callable[[Verifier], Verifier]:
     """Declare a warm-up or a stage. The decorated function calls the answer, and raises `Wrong` if it is.
 
     Args:
         without: dotted names of the modules and functions that would do the student's work.
-        slow: the check takes seconds, so a failed answer gets no second try with other types of array.
+        retry: try a failed answer again with other types of array. Turn it off if the check takes seconds.
     """
 
     def register(verify: Verifier) -> Verifier:
-        EXERCISES[number] = Exercise(function, hint, mistakes, verify, without, slow)
+        EXERCISES[number] = Exercise(function, hint, mistakes, verify, without, retry)
         return verify
 
     return register

@@ -70,7 +70,7 @@ def _judge_function(number: str, task: Exercise, answer: Answer) -> Result:
         return value
 
     verdicts, errors = [], []
-    for array_type in [None] if task.slow else [None, *candidates()]:
+    for array_type in [None, *candidates()] if task.retry else [None]:
         try:
             # NumPy warns about tensors, which would puzzle a student who has not used any.
             with warnings.catch_warnings(action="ignore" if array_type else None):

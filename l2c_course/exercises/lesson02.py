@@ -15,6 +15,21 @@ from ..problem import Constraint, Problem, Scenarios, uniform
 from .checking import Answer, exercise, on_paper, question, require, require_shape
 from .comparing import cases, close, expect
 
+_OF_GRADIENTS = {
+    "cut": "The values are right, but their gradient is not. Remove any .detach() or .item(), and join tensors with torch.stack, not torch.tensor.",
+    "overwritten": "The values are right, but backward() fails, since a tensor that it needs was written to. Collect the parts in a list, and join them with torch.stack.",
+}
+
+
+def _require_gradient(found: Tensor, right: Tensor, leaf: Tensor) -> None:
+    require(found.requires_grad, "cut")
+    try:
+        (slope,) = torch.autograd.grad(found.sum(), leaf, materialize_grads=True)
+    except RuntimeError as error:
+        require("inplace" not in str(error), "overwritten")
+        raise
+    require(close(slope, torch.autograd.grad(right.sum(), leaf)[0], tolerance=1e-3), "cut")
+
 
 @exercise(
     "02.1",
@@ -49,33 +64,40 @@ def _squash(answer: Answer) -> None:
     mistakes={
         "axis": "Inputs that never change are penalised. Take differences along time, which is axis 1.",
         "inside": "A run that obeys the limit gets a penalty or a reward. Only the excess counts: use relu.",
+        "reversed": "A run with a large jump gets less penalty than one that stands still. Check the sign of g.",
+        "distant": "Two allowed jumps in a row get a penalty. Compare only neighbouring steps: `roll` also compares the last with the first.",
         "joint": "Two inputs that each obey the limit get a penalty when they move together. Do not add them up, or take a norm, before you subtract the limit.",
         "one-sided": "Jumps in one direction go free. The limit is on the absolute value.",
     },
 )
 def _rate_penalty(answer: Answer) -> None:
-    def penalties(*jumps: float) -> Tensor:
-        inputs = torch.rand(len(jumps), 1, 2, generator=torch.Generator().manual_seed(0)).repeat(1, 6, 1)
-        inputs[:, :, 0] += 2 + 2 * torch.arange(len(jumps))[:, None]
-        inputs[:, 3:, 1] += torch.tensor(jumps)[:, None]
-        value = answer(inputs.requires_grad_(), 0.2)
-        require_shape(value, (len(jumps),))
-        return value
+    def penalty(moves: np.ndarray, limit: float) -> float:
+        """For one run, whose inputs move by these multiples of the limit."""
+        inputs = 10 * limit * np.arange(3) + limit * np.vstack([np.zeros(3), moves]).cumsum(0)
+        value = answer(torch.tensor(np.stack([inputs, 0 * inputs])).float().requires_grad_(), limit)
+        require_shape(value, (2,))
+        require(value.requires_grad, "The penalty has no gradient. Stay in torch.")
+        return value[0].item()
 
-    require((penalties(0, 0, 0) <= 0).all(), "axis")
-    require((penalties(0, 0.15, -0.15) == 0).all(), "inside")
-    up, down = penalties(0.25, 0.4, 0.8), penalties(-0.25, -0.4, -0.8)
-    require((up > 0).any() == (down > 0).any(), "one-sided")
-    for values in (up, down):
-        require(0 < values[0] < values[1] < values[2], "The penalty must grow with the size of the jump.")
-    require(up.requires_grad, "The penalty has no gradient. Stay in torch.")
-    for rng in cases():
-        limit, moves = rng.uniform(0.1, 2), torch.tensor(rng.choice([-0.9, 0.9], (1, 5, 3))).float()
-        require(answer(limit * moves.cumsum(1), limit) == 0, "joint")
-        # Row i breaks the limit once, at a step and in an input of its own.
-        breaches = (moves * (1 + 0.3 * torch.eye(15).reshape(15, 5, 3)))[3:]
-        missed = "A run that breaks the limit at one step, in one input, gets no penalty."
-        require((answer(limit * breaches.cumsum(1), limit) > 0).all(), missed)
+    for rng, limit in zip(cases(), (0.2, 1.7, 0.05, 3.0), strict=True):
+        still, once = np.zeros((5, 3)), np.eye(15).reshape(15, 5, 3)
+        at_rest, with_a_leap = penalty(still, limit), penalty(5 * once[7], limit)
+        require(at_rest <= 0 or at_rest <= with_a_leap, "reversed")
+        require(at_rest >= 0, "inside")
+        require(at_rest == 0, "axis")
+        there_and_back = 0.9 * (once[3] - once[6])
+        require(penalty(there_and_back, limit) == 0, "A run whose jumps stay below the limit gets a penalty.")
+        require(penalty(0.9 * (once[3] + once[6]), limit) == 0, "distant")
+        require(penalty(0.9 * rng.choice([-1, 1], (5, 3)), limit) == 0, "joint")
+        up, down = ([penalty(sign * 1.2 * moves, limit) for moves in once] for sign in (1, -1))
+        require(not (min(up) > 0 == max(down) or min(down) > 0 == max(up)), "one-sided")
+        step, column = divmod(int(np.argmin(np.minimum(up, down))), 3)
+        missed = f"Input {column} jumps by 1.2 times the limit after step {step}, and all else is still. That run gets no penalty."
+        require(min(up + down) > 0, missed)
+        require(
+            up[7] < penalty(2 * once[7], limit) < with_a_leap,
+            "The penalty must grow with the size of the jump.",
+        )
 
 
 @exercise(
@@ -85,29 +107,32 @@ def _rate_penalty(answer: Answer) -> None:
     mistakes={
         "no start": "One state is missing. N steps give N + 1 states, and the first is x0.",
         "frozen": "The first parameters are used at every step. Step k needs xis[:, k].",
-        "cut": "The states are right, but the gradient does not pass through all steps. Remove any .detach().",
+        "added": "`dynamics` returns the next state, not its change. Do not add x to it.",
+        **_OF_GRADIENTS,
     },
+    retry=False,  # Converting the arrays would copy them, and hide an overwritten one.
 )
 def _moving_closed_loop(answer: Answer) -> None:
-    generator = torch.Generator().manual_seed(0)
-    x0, xis = torch.rand(3, 2, generator=generator), torch.rand(3, 6, 1, generator=generator)
-    gain = torch.tensor(0.7, requires_grad=True)
+    for rng in cases():
+        x0, xis = torch.tensor(rng.random((3, 2))).float(), torch.tensor(rng.random((3, 6, 1))).float()
+        gain = torch.tensor(0.7, requires_grad=True)
 
-    def policy(x: Tensor, xi: Tensor, k: int) -> Tensor:
-        return gain * (xi - x) + 0.1 * k
+        def policy(x: Tensor, xi: Tensor, k: int, gain: Tensor = gain) -> Tensor:
+            return gain * (xi - x) + 0.1 * k
 
-    def dynamics(x: Tensor, u: Tensor, xi: Tensor) -> Tensor:
-        return 0.9 * x + 0.5 * u - 0.2 * xi
+        def dynamics(x: Tensor, u: Tensor, xi: Tensor) -> Tensor:
+            return x.sin() + 0.5 * u - 0.2 * xi
 
-    states = answer(policy, dynamics, x0, xis)
-    require(getattr(states, "shape", None) != (3, 6, 2), "no start")
-    require_shape(states, (3, 7, 2))
-    require(not torch.allclose(states, simulate(dynamics, policy, x0, xis[:, [0] * 7]).x), "frozen")
-    expected = simulate(dynamics, policy, x0, xis[:, [*range(6), 5]]).x
-    require(torch.allclose(states, expected, atol=1e-5), "The states differ from those of the closed loop.")
-    require(states.requires_grad, "cut")
-    found, wanted = (torch.autograd.grad(run[:, -1].sum(), gain)[0] for run in (states, expected))
-    require(torch.allclose(found, wanted, atol=1e-4), "cut")
+        xi, frozen = xis[:, [*range(6), 5]], xis[:, [0] * 7]
+        right = simulate(dynamics, policy, x0, xi).x
+        mistakes = {
+            "no start": right[:, 1:],
+            "frozen": simulate(dynamics, policy, x0, frozen).x,
+            "added": simulate(lambda x, u, xi: x + dynamics(x, u, xi), policy, x0, xi).x,
+        }
+        states = answer(policy, dynamics, x0, xis)
+        expect(states, right, "the array of states", mistakes)
+        _require_gradient(states[:, -1], right[:, -1], gain)
 
 
 question(
@@ -178,6 +203,9 @@ def _ferry() -> Problem:
     mistakes={
         "Euler": "This is one Euler step, which uses only the slope at the start. Use all four slopes.",
         "length": "This is a step of length 1. Each slope must be multiplied by the length 0.25.",
+        "inner": "The final sum has the length 0.25, but the three trial states inside the step do not.",
+        "outer": "The trial states inside the step are right, but the final sum must be multiplied by the length too.",
+        "cut": _OF_GRADIENTS["cut"],
         "no current": "The ferry moves as if the river stood still. Add the current to the rate of p₁.",
     },
     without=_WITHOUT,
@@ -186,18 +214,18 @@ def _ferry_step(answer: Answer) -> None:
     for rng in cases():
         x, u = rng.uniform([-1, 0, 0], [1, 1, 3], (5, 3)), rng.uniform([0, -1], [0.8, 1], (5, 2))
         xi = rng.uniform(-0.3, 0.3, (5, 1))
+        right, long = _ferry().dynamics(x, u, xi), maths.rk4(_ferry_rate, 1.0)(x, u, xi)
         mistakes = {
             "Euler": x + 0.25 * _ferry_rate(x, u, xi),
-            "length": maths.rk4(_ferry_rate, 1.0)(x, u, xi),
+            "length": long,
+            "inner": x + (long - x) / 4,
+            "outer": x + (right - x) * 4,
             "no current": _ferry().dynamics(x, u, 0 * xi),
         }
-        found = answer(*(torch.tensor(each).float() for each in (x, u, xi)))
-        expect(found, _ferry().dynamics(x, u, xi), "the next state", mistakes, tolerance=2e-6)
-    found = answer(torch.ones(5, 3), torch.ones(5, 2, requires_grad=True), torch.ones(5, 1))
-    require(
-        found.requires_grad,
-        "The values are right, but pass no gradient. Use torch's functions, and torch.stack in place of torch.tensor.",
-    )
+        joined = torch.tensor(np.hstack([x, u, xi])).float().requires_grad_()
+        found = answer(*joined.split([3, 2, 1], dim=1))
+        expect(found, right, "the next state", mistakes, tolerance=2e-6)
+        _require_gradient(found, _ferry().dynamics(*joined.split([3, 2, 1], dim=1)), joined)
 
 
 @exercise(
@@ -208,17 +236,20 @@ def _ferry_step(answer: Answer) -> None:
         "mean": "This is the mean over the batch. Return one cost for each scenario.",
         "no channel": "The penalty for leaving the channel is missing.",
         "one side": "Only the east side of the channel is penalised. The limit is on the absolute value of p₁.",
-        "cut": "The costs are right, but their gradient is not. Remove any .detach() or .item().",
+        "early": "The channel is charged before each step. The sum runs over the states after the steps, 1 to 12.",
+        "cut": _OF_GRADIENTS["cut"],
     },
     without=_WITHOUT,
 )
 def _ferry_cost(answer: Answer) -> None:
     problem = _ferry()
+    steps: list[int] = []
     for rng in cases():
         x0, xi = problem.sample(16, rng)
         gains = torch.tensor(rng.normal(0, 0.5, (4, 2))).float().requires_grad_()
 
         def policy(x: Tensor, xi: Tensor, k: int, gains: Tensor = gains) -> Tensor:
+            steps.append(k)
             return torch.lerp(
                 _BOUNDS[0], _BOUNDS[1], torch.sigmoid(torch.cat([x, xi], 1) @ gains + 0.1 * k - 0.5)
             )
@@ -228,16 +259,23 @@ def _ferry_cost(answer: Answer) -> None:
             problem.cost(run),
             *(5 * (side * run.x[..., 0] - 0.3).relu().sum(1) for side in (1, -1)),
         )
+        steps.clear()
         found = answer(policy, x0, xi)
+        require(
+            steps == list(range(12)), f"The policy must be called with k = 0 to 11 in turn. It got {steps}."
+        )
         expect(
             found,
             right,
             "the costs",
-            {"mean": right.mean(), "no channel": right - east - west, "one side": right - west},
+            {
+                "mean": right.mean(),
+                "no channel": right - east - west,
+                "one side": right - west,
+                "early": right - 5 * (run.x[:, -1, 0].abs() - 0.3).relu(),
+            },
         )
-        require(found.requires_grad, "cut")
-        found_slope, right_slope = (torch.autograd.grad(each.sum(), gains)[0] for each in (found, right))
-        require(close(found_slope, right_slope, tolerance=1e-3), "cut")
+        _require_gradient(found, right, gains)
 
 
 @exercise(
@@ -246,11 +284,13 @@ def _ferry_cost(answer: Answer) -> None:
     hint="There are five features: three states, the current and the step. `torch.full_like(xi, k)` makes a column of the step. Shift and scale each feature to about [−1, 1], and end with your `squash`.",
     mistakes={
         "unbounded": "With large weights, the inputs leave their bounds. The speed must lie in [0, 0.8], and the rate of turn in [−1, 1].",
+        "batch": "The inputs for one scenario depend on chance or on the rest of the batch. Leave out dropout and batch norm: the latter would erase k, which is the same in every row.",
+        "clipped": "The inputs are clipped, so they pass no gradient once they are at a bound. Squash them, as in exercise 02.1.",
         "no step": "The inputs do not depend on k. The crossing has a deadline, so the policy must know the step.",
         "no current": "The inputs do not depend on the current. The policy must know how far to steer upstream.",
     },
     without=(*_WITHOUT, "l2c_course.policy"),
-    slow=True,
+    retry=False,
 )
 def _ferry_policy(answer: Answer) -> None:
     x, xi = _ferry().sample(64)
@@ -262,8 +302,9 @@ def _ferry_policy(answer: Answer) -> None:
             "The module has no weights. Make its network an attribute, in __init__.",
         )
         require_shape(policy(x, xi, 0), (64, 2), "the inputs")
+        require(close(policy(x, xi, 5)[:2], policy(x[:2], xi[:2], 5)), "batch")
         original, found = copy.deepcopy(policy), []
-        for size in (0.3, 0.3, 0.3, *[3] * 12):
+        for size in (*[0.02] * 4, *[3] * 12, *[0.3] * 3):
             policy = copy.deepcopy(original)
             for weight in policy.parameters():
                 weight.normal_(0, size)
@@ -275,10 +316,18 @@ def _ferry_policy(answer: Answer) -> None:
     require(((u >= _BOUNDS[0] - 1e-6) & (u <= _BOUNDS[1] + 1e-6)).all(), "unbounded")
     reach = (u.amax((0, 1, 2)) - u.amin((0, 1, 2))) / (_BOUNDS[1] - _BOUNDS[0])
     require((reach > 0.9).all(), "Whatever the weights, a part of the range of the inputs goes unused.")
+    require(not torch.isin(u[:4], _BOUNDS).any(), "clipped")
+    shares = (u - _BOUNDS[0]) / (_BOUNDS[1] - _BOUNDS[0])
+    require(
+        not close(shares[..., 0], shares[..., 1]),
+        "The two inputs always move together. Each needs a logit of its own.",
+    )
     sees_step, sees_current, *sees_states = (u[:, 1:] != u[:, :1]).any((0, 2, 3))
     require(sees_step, "no step")
     require(sees_current, "no current")
     require(all(sees_states), "The inputs do not depend on all three states.")
+    (slope,) = torch.autograd.grad(policy(x.requires_grad_(), xi, 0).sum(), x, materialize_grads=True)
+    require(slope.any(), "No gradient passes from the inputs to the state. Remove any .detach().")
 
 
 @cache
@@ -294,7 +343,7 @@ def _crossings() -> tuple[Scenarios, float]:
     hint="Draw each batch as `low + (high - low) * torch.rand(batch, 4)`, and split it into x0 and xi. If the loss jumps about at the end, let the learning rate fall to zero, for example with `torch.optim.lr_scheduler.CosineAnnealingLR`.",
     mistakes={"unbounded": "The policy's inputs leave their bounds."},
     without=(*_WITHOUT, "l2c_course.policy", "l2c_course.mpc"),
-    slow=True,
+    retry=False,
 )
 def _train_ferry(answer: Answer) -> None:
     with training.seeded(0):
