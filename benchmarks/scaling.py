@@ -92,7 +92,7 @@ CASES = [
 
 
 def measure(prepare, name, size):
-    prepare(**{name: 64 if name == "points" else 2})()  # Loads all that is loaded on first use.
+    prepare(**{name: size if name == "points" else 2})()  # Loads all that is loaded on first use.
     work, process, finished = prepare(**{name: size}), psutil.Process(), threading.Event()
     levels = [process.memory_info().rss]
 
