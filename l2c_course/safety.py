@@ -17,6 +17,8 @@ from .problem import Constraint, Problem, Scenarios, Trajectory
 
 # Staying near the proposal outweighs the problem's own cost by this factor. That cost only picks the later inputs.
 _LOYALTY = 1e4
+_GLANCE = 10  # steps. Once the filter has had to step in, a violation usually shows so soon.
+_SAME_INPUT = 1e-5  # of an input's range
 _FORECAST_ROUND_OFF = 1e-5  # A forecast in single precision drifts by less than this share over a run.
 
 
@@ -57,6 +59,9 @@ class SafetyFilter(Controller):
         self.problem, self.controller, self.stationary = problem, controller, False
         self.backup, self.solves = typical.u[:0], 0
         self._bounds = problem.bounds()
+        self._same_input = _SAME_INPUT * typical.u.new_tensor(
+            np.diff(_scales.input_range(problem), axis=0)[0]
+        )
         loyalty = _LOYALTY * _scales.typical_cost(problem, typical)
         self._solver = MPC(_nearest_input_problem(problem, self._margins, loyalty), starts=1)
         self._plans: dict[int, Plan] = {}
@@ -72,11 +77,7 @@ class SafetyFilter(Controller):
             self._check_forecast(*(part[same_run, None] for part in parts))
         xis = self.problem.expected(xi, self.problem.horizon - k)
         try:
-            if self._goes_as_planned(x, xi, k):
-                backup = self.backup[:, 1:]
-            else:
-                own = simulate(self.problem.step, lambda x, xi, j: self._propose(x, xi, k + j), x, xis)
-                backup = self._safe_plans(own, k)
+            backup = self.backup[:, 1:] if self._goes_as_planned(x, xi, k) else self._safe_plans(x, xis, k)
         except NoInput as error:
             kept = [row for row in range(len(x)) if row not in error.rows]
             if self._follows_on(len(x), k) and error.batch == len(x):
@@ -113,18 +114,40 @@ class SafetyFilter(Controller):
                 "that xi follows, or pass exact_forecast=False to filter with no guarantee."
             )
 
-    def _safe_plans(self, own: Trajectory, k: int) -> Tensor:
+    def _own_plans(self, x: Tensor, xis: Tensor, k: int) -> tuple[Tensor, Tensor]:
+        """The controller's inputs to the end of the horizon, and the rows in which they are safe."""
+
+        def run(xis: Tensor) -> Trajectory:
+            return simulate(self.problem.step, lambda x, xi, j: self._propose(x, xi, k + j), x, xis)
+
+        steps = self.problem.horizon - k
+        if self._plans and steps > 2 * _GLANCE:
+            start = run(xis[:, : _GLANCE + 1])
+            broken = _judging.broken(self.problem, start, {})
+            on_the_way = [broken[each.name] for each in self._margins if each.on != "end"]
+            if on_the_way and (is_lost := torch.stack(on_the_way).any(0)).all():
+                return torch.nn.functional.pad(start.u, (0, 0, 0, steps - _GLANCE)), ~is_lost
+        own = run(xis)
+        return own.u, self._safe(own)
+
+    def _safe_plans(self, x: Tensor, xis: Tensor, k: int) -> Tensor:
         """The controller's own inputs where they are safe, and others elsewhere."""
-        plans, failures = own.u.clone(), {}
-        for row in (~self._safe(own)).nonzero()[:, 0].tolist():
-            x, xi = own.x[row, 0], own.xi[row, 0]
-            # No plan is taken on trust, not even the solver's: each is simulated from the present state.
-            for inputs in self._other_plans(row, len(plans), x, xi, own.u[row, 0], k):
-                if self._safe(self._replay(inputs, x, own.xi[row]), reaches_equalities=True):
+        (plans, is_safe), failures = self._own_plans(x, xis, k), {}
+        for row in (~is_safe).nonzero()[:, 0].tolist():
+            state, xi = x[row], xis[row, 0]
+            is_awaited = self._follows_on(len(x), k) and torch.equal(state, self._awaited.x0[row])
+            is_awaited = is_awaited and torch.equal(xi, self._awaited.xi[row])
+            for inputs in self._other_plans(row, len(x), state, xi, plans[row, 0], k):
+                # The rest of the last plan was simulated from this very state.
+                if is_awaited and ((inputs[0] - self.backup[row, 1]).abs() <= self._same_input).all():
+                    plans[row] = self.backup[row, 1:]
+                    break
+                # No other plan is taken on trust, not even the solver's.
+                if self._safe(self._replay(inputs, state, xis[row]), reaches_equalities=True):
                     plans[row] = inputs
                     break
             else:
-                failures[row] = f"x = {x.tolist()} and xi = {xi.tolist()}: {self._cause}"
+                failures[row] = f"x = {state.tolist()} and xi = {xi.tolist()}: {self._cause}"
         if failures:
             row, reason = next(iter(failures.items()))
             message = f"No safe plan was found for row {row} at step {k}, with {reason}"

@@ -17,8 +17,9 @@ _FEW_FAILURES = 0.007  # In a sample of that size, this leaves room for chance b
 _TOO_MANY_FAILURES = 0.01
 _PRICE_OF_FAILURE = 50  # Each further percent of failing runs counts as so many percent of the cost.
 _RUNS_AWAY = 100  # typical costs. Even the hardest pushes throughout a run stay below this.
-# With one route, nearly all runs were under 6 times as sensitive as most. In a swing-up it was 20 to 150 times.
-_RIDGE, _NEARLY_ALL_RUNS = 10, 0.998
+# With one route, nearly all runs were under 6 times as sensitive as most. In a swing-up it was 11 to 42 times.
+# The very last runs say little: a start at the foot of a square root is thousands of times as sensitive.
+_RIDGE, _NEARLY_ALL_RUNS = 8, 0.995
 
 
 class Standing(NamedTuple):
