@@ -18,7 +18,6 @@ from .problem import Constraint, Problem, Scenarios, Trajectory
 # Staying near the proposal outweighs the problem's own cost by this factor. That cost only picks the later inputs.
 _LOYALTY = 1e4
 _GLANCE = 10  # steps. Once the filter has had to step in, a violation usually shows so soon.
-_SAME_INPUT = 1e-5  # of an input's range
 _FORECAST_ROUND_OFF = 1e-5  # A forecast in single precision drifts by less than this share over a run.
 
 
@@ -59,9 +58,6 @@ class SafetyFilter(Controller):
         self.problem, self.controller, self.stationary = problem, controller, False
         self.backup, self.solves = typical.u[:0], 0
         self._bounds = problem.bounds()
-        self._same_input = _SAME_INPUT * typical.u.new_tensor(
-            np.diff(_scales.input_range(problem), axis=0)[0]
-        )
         loyalty = _LOYALTY * _scales.typical_cost(problem, typical)
         self._solver = MPC(_nearest_input_problem(problem, self._margins, loyalty), starts=1)
         self._plans: dict[int, Plan] = {}
@@ -135,14 +131,8 @@ class SafetyFilter(Controller):
         (plans, is_safe), failures = self._own_plans(x, xis, k), {}
         for row in (~is_safe).nonzero()[:, 0].tolist():
             state, xi = x[row], xis[row, 0]
-            is_awaited = self._follows_on(len(x), k) and torch.equal(state, self._awaited.x0[row])
-            is_awaited = is_awaited and torch.equal(xi, self._awaited.xi[row])
+            # No plan is taken on trust, not even the solver's: each is simulated from the present state.
             for inputs in self._other_plans(row, len(x), state, xi, plans[row, 0], k):
-                # The rest of the last plan was simulated from this very state.
-                if is_awaited and ((inputs[0] - self.backup[row, 1]).abs() <= self._same_input).all():
-                    plans[row] = self.backup[row, 1:]
-                    break
-                # No other plan is taken on trust, not even the solver's.
                 if self._safe(self._replay(inputs, state, xis[row]), reaches_equalities=True):
                     plans[row] = inputs
                     break

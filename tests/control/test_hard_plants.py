@@ -165,17 +165,14 @@ def test_the_filter_asks_a_safe_controller_about_each_step_only_twice():
     assert len(calls) <= 2 * 2 * problem.horizon  # evaluate plays one scenario a second time, for its timing.
 
 
-def test_riding_a_limit_takes_a_number_of_simulated_steps_that_grows_linearly():
-    steps = []
+def test_the_filter_asks_a_controller_that_pushes_at_a_limit_only_about_the_next_steps():
+    calls = []
 
-    def dynamics(x, u, xi):
-        steps.append(1)
-        return x + u
+    def push(x, xi, k):
+        calls.append(k)
+        return 0 * x + 0.2
 
-    wall = [Constraint("wall", lambda x, xi: x - 1)]
-    problem = reach(0.5).replace(horizon=150, dynamics=dynamics, constraints=wall)
-    law = SafetyFilter(problem, lambda x, xi, k: 0 * x + 0.2)
-    steps.clear()
-    x = rollout(problem, law, [0.0]).x
+    problem = reach(0.5).replace(horizon=100, constraints=[Constraint("wall", lambda x, xi: x - 1)])
+    x = rollout(problem, SafetyFilter(problem, push), [0.0]).x
     assert x[0, -1] > 0.99 and x.max() <= 1
-    assert len(steps) < 25 * problem.horizon
+    assert len(calls) < 15 * problem.horizon
