@@ -36,3 +36,5 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
             options=defaultdict(bool),
         )
         items.insert(items.index(last) + 1, driver)
+    # Files of a few long tests go first. At the end they would keep one worker busy, and leave the others idle.
+    items.sort(key=lambda item: item.path.name != "test_manual.py" and item.path.parent.name != "browser")

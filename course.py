@@ -57,6 +57,7 @@ def main(arguments: list[str]) -> None:
         environment.run("ruff", "format", "--check")
         environment.run("mypy")
         workers = ["--numprocesses", "auto", "--maxprocesses", "4", "--dist", "loadscope"]
+        workers += ["--no-loadscope-reorder"]
         environment.run(
             "pytest", "--nbval-lax", "--nbval-current-env", *workers, *options, OMP_NUM_THREADS="1"
         )

@@ -447,7 +447,7 @@ assert default.nonlin[0].alpha.grad is None
 # %% [markdown]
 # **`DiffEqIntegrator` passes no gradient to the input**, so a policy cannot learn through it. Use `RK4`, or another of the fixed-step classes.
 #
-# **The built-in tanks have no finite gradient when empty**, since $\sqrt{x}$ has an infinite slope at zero. The course's own plant stops just short of zero for this reason.
+# **The built-in tanks have no usable gradient when empty**, since $\sqrt{x}$ has an infinite slope at zero. Depending on the version of torch, it is not finite, or is zero although the pump would fill them. The course's own plant stops just short of zero for this reason.
 
 
 # %%
@@ -465,7 +465,8 @@ assert (
     )
     is None
 )
-assert not input_gradient(integrators.RK4(equations), 0.0, 0.0).isfinite().all()
+when_empty = input_gradient(integrators.RK4(equations), 0.0, 0.0)
+assert not when_empty.isfinite().all() or not when_empty.any()
 assert (
     input_gradient(lambda x, u: tanks.dynamics(x, u, None), 0.0, 0.0).isfinite().all()
 )

@@ -23,7 +23,7 @@
 # You need orthogonal projection, least squares and the singular value decomposition. No earlier lesson is needed.
 
 # %% tags=["set-up", "remove-cell"]
-# On Colab, or for a lone notebook, this installs the course. Where it is installed, this does nothing.
+# Set-up: this installs the course on Colab, and does nothing where it is installed.
 import importlib.util
 import subprocess
 import sys
@@ -31,19 +31,10 @@ import sys
 REPOSITORY = ""
 if not importlib.util.find_spec("l2c_course"):
     if not REPOSITORY:
-        raise RuntimeError(
-            "Put the course's git URL in REPOSITORY, or run `python course.py lab` in a copy."
-        )
+        raise RuntimeError("Put the course's git URL in REPOSITORY, or use course.py.")
     print("Fetching the course.", flush=True)
-    command = [
-        sys.executable,
-        "-m",
-        "pip",
-        "install",
-        "--no-deps",
-        f"git+{REPOSITORY}",
-        "lazy-loader",
-    ]
+    command = [sys.executable, "-m", "pip", "install", "--no-deps"]
+    command += [f"git+{REPOSITORY}", "lazy-loader"]
     pip = subprocess.run(command, capture_output=True, text=True)
     if pip.returncode:
         raise RuntimeError(pip.stderr)

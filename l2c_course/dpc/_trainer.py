@@ -88,8 +88,11 @@ class Trainer:
                 raise FloatingPointError(f"Training failed: {self.validate.divergence(policy, standing)}")
             if updates is None:
                 policy, standing, is_falling = self.go_on(policy, standing)
-            elif updates > first:
-                standing = self.later_round(policy, updates - first, standing)
+            else:
+                # The close cut of the first constrained round leaves some violations, which a last round removes.
+                last = (updates - first) // GROWTH
+                for length in filter(None, [updates - first - last, last]):
+                    standing = self.later_round(policy, length, standing)
         self.history.trouble = self.validate.trouble(policy, standing)
         if is_falling and not self.history.trouble:
             done = len(self.history.losses)

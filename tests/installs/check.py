@@ -120,6 +120,7 @@ def lowest(python):
     run(*install, "--no-deps", *bare, course)
     run(*install, "hypothesis", "mypy", "nbval", "playwright", "psutil", "pytest-xdist")
     options = ["--nbval-lax", "--nbval-current-env", "--numprocesses", "auto", "--dist", "loadscope"]
+    options += ["--no-loadscope-reorder", "--durations", "40"]
     run(program, "-m", "pytest", "-q", *options, "--ignore", "tests/browser/test_site.py", cwd=course)
 
 

@@ -7,14 +7,15 @@ import jupytext
 import pytest
 from lesson_files import NOTEBOOKS, ROOT, copy_course
 
-from tools import repository
+from tools import hints, repository
 from tools.lessons import SCRIPTS, code_cells
 
 URL = "https://github.com/example/course.git"
 
 
 def text_of(path):
-    return "\n".join(cell.source for cell in jupytext.read(path).cells if cell.cell_type == "markdown")
+    cells = hints.without_hints(jupytext.read(path).cells)
+    return "\n".join(cell.source for cell in cells if cell.cell_type == "markdown")
 
 
 def links_in(text):

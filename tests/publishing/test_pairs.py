@@ -33,7 +33,7 @@ def answer(script, **metadata):
 
 
 def revise(script):
-    script.write_text(script.read_text("utf-8").replace("two tanks, one pump", "two vats"), "utf-8")
+    script.write_text(script.read_text("utf-8").replace("two tanks and one pump", "two vats"), "utf-8")
 
 
 def test_an_edit_of_the_script_reaches_the_notebook_whatever_the_dates(script):
