@@ -436,7 +436,7 @@ assert abs(our_loss - its_loss) < 1e-4 and difference < 1e-3
 # | The right weight for a hard constraint is not known. | It rises while too many runs violate, and falls otherwise. See [lesson 05](05_constraints_and_guarantees.ipynb). |
 # | A stationary policy will run for longer than the horizon. | Half of its training runs go on from where earlier ones ended. |
 #
-# The [results page](../book/results.md) shows what happens when parts are left out.
+# The [results page](../book/results.md) shows how these defaults do on 18 other plants.
 #
 # </details>
 
