@@ -34,6 +34,7 @@ DEEP_PACE, CONSTRAINED_PACE, FINE_PACE = 0.4, 0.2, 0.1
 # The share of runs that may break a constraint as a round begins: at first those that do, then what noise explains.
 TOLERATED_LATER = 0.02
 _TIGHTENING = 0.8  # the share of a round in which the constraints tighten
+_QUICK_TIGHTENING = 0.4  # If no round follows, a light weight needs the rest of this one to rise.
 # A run that has tumbled far away says nothing about how to hold it. So a new policy learns only from states
 # within a radius, in spreads, which grows through its first round.
 FIRST_RADIUS, _LAST_RADIUS = 4.0, 1e3
@@ -88,11 +89,8 @@ class Trainer:
                 raise FloatingPointError(f"Training failed: {self.validate.divergence(policy, standing)}")
             if updates is None:
                 policy, standing, is_falling = self.go_on(policy, standing)
-            else:
-                # The close cut of the first constrained round leaves some violations, which a last round removes.
-                last = (updates - first) // GROWTH
-                for length in filter(None, [updates - first - last, last]):
-                    standing = self.later_round(policy, length, standing)
+            elif updates > first:
+                standing = self.later_round(policy, updates - first, standing, tightening=_QUICK_TIGHTENING)
         self.history.trouble = self.validate.trouble(policy, standing)
         if is_falling and not self.history.trouble:
             done = len(self.history.losses)
@@ -166,7 +164,9 @@ class Trainer:
         policy.network, policy.history = timeless.network, self.history
         return policy
 
-    def later_round(self, policy: Policy, updates: int, earlier: Standing) -> Standing:
+    def later_round(
+        self, policy: Policy, updates: int, earlier: Standing, tightening: float = _TIGHTENING
+    ) -> Standing:
         if self.network is None:
             with torch.no_grad():
                 zoom_in(policy, self.unroll(policy, self.batches.draw()).run)
@@ -181,7 +181,7 @@ class Trainer:
         optimiser = _long_memory if self.optimiser is training.soap else self.optimiser
         # Where most runs fail, the cost has no size yet against which to weigh them. The last weights are kept.
         score = (lambda: self.validate(policy).score(earlier.size)) if earlier.failing < 0.5 else None
-        self.round(policy, updates, pace, clip, optimiser, score, tolerated)
+        self.round(policy, updates, pace, clip, optimiser, score, tolerated, tightening=tightening)
         return self.validate(policy)
 
     def round(
@@ -194,6 +194,7 @@ class Trainer:
         score: Callable[[], float] | None,
         tolerated: float = 0.0,
         is_first: bool = False,
+        tightening: float = _TIGHTENING,
     ) -> None:
         """So many updates, under a learning rate that falls to zero."""
         clock = count()
@@ -202,7 +203,7 @@ class Trainer:
             done = next(clock) / updates
             radius = FIRST_RADIUS * (_LAST_RADIUS / FIRST_RADIUS) ** done**3 if is_first else math.inf
             run, logits, _ = self.unroll(policy, self.batches.draw(), clip, radius)
-            self.penalty.adapt(run, tolerated, slack=max(0, 1 - done / _TIGHTENING))
+            self.penalty.adapt(run, tolerated, slack=max(0, 1 - done / tightening))
             if self.stationary:
                 self.batches.go_on_from(run, policy)
             return loss(policy, run, logits, self.penalty)
