@@ -370,7 +370,7 @@ for name, problem in progress_bar(variants.items(), "variants"):
         .item()
     )
 transfer /= transfer.iloc[0]
-assert transfer.iloc[2:].max() < 1.1
+assert transfer.iloc[2:].max() < 1.1 and transfer["8 agents"] < 2
 transfer.round(2).to_frame()
 
 # %% [markdown]

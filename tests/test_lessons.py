@@ -43,9 +43,11 @@ def test_lesson_has_its_parts(lesson):
         "\nthreads.use_one()\n",
         "Summary\n",
         "References\n",
+        "\nassert ",
         "plotting.explore(",
     ):
         assert part in text
+    assert "Exercises\n" in text or "## Warm-ups\n" in text
     assert "tqdm" not in text, "Its bar leaves an error behind in a notebook. Use progress_bar."
     for cell in code_cells(jupytext.read(lesson)):
         if "plotting.explore(" in cell.source:

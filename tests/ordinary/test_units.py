@@ -127,10 +127,9 @@ def test_lqr_acts_alike_in_any_units(seed):
     assert units.old_cost(cost, STEPS) == pytest.approx(cart_optimum(START, -math.inf), rel=1e-4)
 
 
-@pytest.mark.parametrize(
-    ("plant", "seed"), [(cart, 0), (cart, 1), (cart, 2), (limited_cart, 0), (limited_cart, 2)]
-)
-def test_dpc_does_as_well_in_any_units(plant, seed):
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("plant", [cart, limited_cart])
+def test_dpc_does_as_well_in_any_units(seed, plant):
     problem = plant()
     units = Units.random(problem, seed)
     other, (x0, _) = units.of(problem), problem.sample(40)
